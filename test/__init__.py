@@ -1,0 +1,1 @@
+"""Tests, and the throwaway clusters that they, the demo and the benchmark run in."""

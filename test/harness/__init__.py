@@ -1,0 +1,1 @@
+"""Builds gpuagg, runs it in throwaway clusters and compares its answers with PostgreSQL's."""
