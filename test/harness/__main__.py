@@ -1,11 +1,12 @@
 """Starts and stops a cluster for trying gpuagg by hand. PG_CONFIG chooses the PostgreSQL.
 
-  scripts/cluster start [NAME=VALUE ...]    build, install and start, replacing any earlier one
-  scripts/cluster restart [NAME=VALUE ...]  rebuild and restart, keeping the data
-  scripts/cluster psql [ARGUMENT ...]       run psql in it
-  scripts/cluster env                       print the variables that point clients at it
-  scripts/cluster log                       print the server log
-  scripts/cluster stop                      stop it and delete it
+scripts/cluster build                     only build
+scripts/cluster start [NAME=VALUE ...]    build, install and start, replacing any earlier one
+scripts/cluster restart [NAME=VALUE ...]  rebuild and restart, keeping the data
+scripts/cluster psql [ARGUMENT ...]       run psql in it
+scripts/cluster env                       print the variables that point clients at it
+scripts/cluster log                       print the server log
+scripts/cluster stop                      stop it and delete it
 """
 
 import os
@@ -16,7 +17,7 @@ import tempfile
 from pathlib import Path
 
 from test.harness.cluster import Cluster
-from test.harness.install import CommandError, Installation, build_dir
+from test.harness.install import CommandError, Installation, build, build_dir
 
 
 def find(link: Path) -> Cluster:
@@ -57,6 +58,8 @@ def main(arguments: list[str]) -> None:
     link = build_dir() / "dev-cluster"
     settings = dict(word.split("=", 1) for word in arguments if "=" in word)
     match arguments:
+        case ["build"]:
+            build()
         case ["start", *_]:
             start(link, settings)
         case ["restart", *_]:

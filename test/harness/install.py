@@ -78,6 +78,11 @@ def make(*arguments: str, env: dict[str, str] | None = None) -> subprocess.Compl
     return run([*command, *shlex.split(os.environ.get("GPUAGG_MAKE_ARGS", "")), *arguments], env)
 
 
+def build() -> None:
+    print(f"building gpuagg for PostgreSQL {pg_major()} in {build_dir()}", flush=True)
+    check(make("all"))
+
+
 def link_missing(source: Path, view: Path) -> None:
     """Links what `source` has and `view` lacks into `view`."""
     view.mkdir(parents=True, exist_ok=True)
@@ -105,8 +110,7 @@ class Installation:
     def populate(self) -> None:
         os.umask(0o022)
         self.home.chmod(0o755)
-        print(f"building gpuagg for PostgreSQL {pg_major()} in {build_dir()}", flush=True)
-        check(make("all"))
+        build()
         # Install before linking, so that no file is ever written through a link.
         check(make("install", f"DESTDIR={self.home / 'root'}"))
         self.path("bindir").mkdir(parents=True, exist_ok=True)
