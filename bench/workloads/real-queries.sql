@@ -1,0 +1,20 @@
+-- One query a line, with its keys first.
+SELECT count(*), count(dep_time), sum(distance), avg(arr_delay), min(time_hour), max(dep_delay) FROM flights;
+SELECT carrier, count(*), avg(dep_delay), avg(arr_delay), sum(distance) FROM flights GROUP BY carrier;
+SELECT origin, dest, count(*), min(air_time), max(air_time), avg(distance) FROM flights GROUP BY origin, dest;
+SELECT tailnum, count(*), sum(air_time), max(time_hour) FROM flights GROUP BY tailnum;
+SELECT time_hour, origin, count(*) FILTER (WHERE dep_time IS NULL), avg(dep_delay) FROM flights GROUP BY 1, 2;
+SELECT dep_delay, count(*), avg(arr_delay - dep_delay) FROM flights GROUP BY dep_delay;
+SELECT year, month, day, carrier, flight, count(*) FROM flights GROUP BY 1, 2, 3, 4, 5 HAVING count(*) > 1;
+SELECT month, sum(CASE WHEN arr_delay > 15 THEN 1 ELSE 0 END), avg(distance / air_time * 60) FROM flights WHERE origin IN ('JFK', 'LGA') GROUP BY month;
+SELECT sched_dep_time / 100, dep_delay > 0, count(*) FROM flights GROUP BY 1, 2;
+SELECT date_trunc('week', time_hour), count(*), sum(distance) FROM flights GROUP BY 1;
+SELECT dest, avg(arr_delay) FROM flights GROUP BY dest HAVING count(*) >= 1000 ORDER BY 2 DESC, dest LIMIT 10;
+SELECT sex, count(*), sum(n), sum(prop), avg(prop), min(prop), max(prop) FROM babynames GROUP BY sex;
+SELECT year, sex, sum(n), sum(prop), avg(n) FROM babynames GROUP BY year, sex;
+SELECT name, count(*), sum(n), min(year), max(year), max(prop) FROM babynames GROUP BY name;
+SELECT name, sum(n) FROM babynames WHERE year >= 1950 GROUP BY name ORDER BY 2 DESC, name LIMIT 20 OFFSET 5;
+SELECT name, sum(n) FILTER (WHERE sex = 'F'), sum(n) FILTER (WHERE sex = 'M') FROM babynames GROUP BY name HAVING sum(n) FILTER (WHERE sex = 'F') > 50000 AND sum(n) FILTER (WHERE sex = 'M') > 50000;
+SELECT year / 10 * 10, left(name, 1), sum(n * prop) FROM babynames GROUP BY 1, 2;
+SELECT prop, count(*) FROM babynames WHERE n > 1000 GROUP BY prop;
+SELECT name, year, sum(n) FROM babynames GROUP BY name, year ORDER BY 3 DESC, 1, 2 LIMIT 100;
