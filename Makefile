@@ -1,0 +1,101 @@
+# Settings:
+#   PG_CONFIG    the PostgreSQL installation to build for
+#   NVCC         empty for a build with the CPU device alone
+#   CUDA_ARCHS   compute capabilities to compile for; newer GPUs use the last one's PTX
+#   WERROR=1     warnings are errors
+#   SANITIZE=1   build the service with AddressSanitizer and UndefinedBehaviorSanitizer
+PG_CONFIG ?= pg_config
+NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
+CUDA_ARCHS ?= 75 80 90
+
+here := $(patsubst %/,%,$(dir $(lastword $(MAKEFILE_LIST))))
+sources = $(sort $(patsubst $(here)/%,%,$(wildcard $(addprefix $(here)/,$(1)))))
+
+EXTENSION = gpuagg
+MODULE_big = gpuagg
+OBJS = $(patsubst %.c,%.o,$(call sources,src/extension/*.c src/client/*.c src/planner/*.c src/executor/*.c))
+DATA = $(call sources,sql/gpuagg--*.sql)
+REGRESS = $(basename $(notdir $(filter-out $(DATA),$(call sources,sql/*.sql))))
+PG_CPPFLAGS = -I$(here)/src
+PG_CFLAGS = -std=gnu11 -Wno-declaration-after-statement -MMD -MP $(if $(WERROR),-Werror)
+
+# The service has no PostgreSQL code in it, and so takes none of PostgreSQL's compiler flags.
+SERVICE = gpuagg-service
+SERVICE_OBJS = $(patsubst %.c,%.o,$(filter-out %/no_cuda.c,$(call sources,src/service/*.c)))
+UNIT_OBJS = $(patsubst %.c,%.o,$(call sources,test/unit/*.c))
+SERVICE_CFLAGS = -std=gnu11 -D_GNU_SOURCE -O3 -g -pthread -ffp-contract=off -fno-strict-aliasing \
+	-fstack-protector-strong -Wall -Wextra -Wno-unused-parameter -Wshadow -Wmissing-prototypes \
+	$(if $(WERROR),-Werror) $(if $(SANITIZE),-O1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
+NVCC_FLAGS = -std=c++17 -O3 -lineinfo --fmad=false --default-stream per-thread --threads 0 \
+	$(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
+	-gencode arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS)) \
+	-Xcompiler -Wall $(if $(WERROR),-Werror all-warnings -Xcompiler -Werror)
+
+ifeq ($(NVCC),)
+DEVICE_OBJS = src/service/no_cuda.o
+else
+DEVICE_OBJS = cuda/device.o
+# The static runtime looks for the driver only when it is first called, so the service starts without one.
+DEVICE_LIBS = -L$(dir $(realpath $(shell command -v $(NVCC))))../lib64 -lcudart_static -lstdc++ -ldl -lrt
+endif
+
+ALL_OBJS = $(OBJS) $(SERVICE_OBJS) $(UNIT_OBJS) src/service/no_cuda.o cuda/device.o
+EXTRA_CLEAN = $(SERVICE) gpuagg-unit $(ALL_OBJS) $(ALL_OBJS:.o=.d)
+
+# Nothing here is worth inlining into JIT-compiled queries.
+override with_llvm = no
+
+# These run in a throwaway cluster, and build what they need under build/.
+SCRIPT_GOALS = test demo bench lint
+
+ifneq ($(filter-out $(SCRIPT_GOALS),$(or $(MAKECMDGOALS),all)),)
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+ifeq ($(wildcard $(PGXS)),)
+$(error PostgreSQL's server headers are missing: run scripts/setup, or set PG_CONFIG)
+endif
+include $(PGXS)
+endif
+
+# A build in another folder takes only sources from this one.
+ifneq ($(here),.)
+override VPATH :=
+srcdir := $(here)
+vpath %.c $(here)
+vpath %.cu $(here)
+vpath %.control $(here)
+endif
+
+$(shell mkdir -p $(sort $(dir $(ALL_OBJS))))
+-include $(wildcard $(ALL_OBJS:.o=.d))
+
+all: $(SERVICE)
+
+$(SERVICE_OBJS) $(UNIT_OBJS) src/service/no_cuda.o: %.o: %.c
+	$(CC) $(SERVICE_CFLAGS) -I$(here)/src -MMD -MP -c $< -o $@
+
+cuda/device.o: cuda/device.cu
+	$(NVCC) $(NVCC_FLAGS) -I$(here)/src -MMD -MP -c $< -o $@
+
+$(SERVICE): $(DEVICE_OBJS) $(SERVICE_OBJS)
+	$(CC) $(SERVICE_CFLAGS) $^ $(DEVICE_LIBS) -lm -o $@
+	$(if $(NVCC),,@echo "gpuagg: nvcc was not found, so this build has the CPU device alone.")
+
+gpuagg-unit: $(UNIT_OBJS) src/service/no_cuda.o $(filter-out %/main.o,$(SERVICE_OBJS))
+	$(CC) $(SERVICE_CFLAGS) $^ -lm -o $@
+
+install: install-service
+install-service: $(SERVICE) installdirs
+	$(MKDIR_P) '$(DESTDIR)$(pkglibdir)'
+	$(INSTALL_PROGRAM) $(SERVICE) '$(DESTDIR)$(pkglibdir)/'
+
+uninstall: uninstall-service
+uninstall-service:
+	rm -f '$(DESTDIR)$(pkglibdir)/$(SERVICE)'
+
+unit: gpuagg-unit
+	./gpuagg-unit
+
+$(SCRIPT_GOALS):
+	@PG_CONFIG='$(PG_CONFIG)' $(here)/scripts/$@ $(ARGS)
+
+.PHONY: install-service uninstall-service unit $(SCRIPT_GOALS)

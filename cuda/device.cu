@@ -1,0 +1,157 @@
+// The CUDA device. It is compiled with a default stream for each thread.
+#include <cstdio>
+#include <unistd.h>
+
+#include "lanes.cuh"
+
+#include "core/kernels/all.h"
+#include "service/device.h"
+
+#define GA_DEFINE_KERNEL(name, args_type, threads)                                                           \
+    __global__ void __launch_bounds__(threads) name(const __grid_constant__ args_type args) {                \
+        extern __shared__ uint64_t local[];                                                                  \
+        ga_worker worker = {threadIdx.x % GA_LANES, threadIdx.x, local, 0};                                  \
+        ga_kernel_##name(&args, &worker);                                                                    \
+    }
+GA_KERNELS(GA_DEFINE_KERNEL)
+
+namespace {
+
+struct kernel_info {
+    const void *function;
+    int threads;
+    int blocks; // as many as the GPU runs at once
+};
+
+#define GA_KERNEL_INFO(name, args_type, threads) {reinterpret_cast<const void *>(name), threads, 0},
+kernel_info kernels[] = {GA_KERNELS(GA_KERNEL_INFO)};
+
+int chosen_gpu;
+
+void check(cudaError_t status, const char *action) {
+    if (status == cudaSuccess)
+        return;
+    fprintf(stderr, "could not %s: %s\n", action, cudaGetErrorString(status));
+    _exit(1);
+}
+
+// The current GPU is a property of each thread.
+void enter() {
+    static thread_local bool entered;
+    if (!entered)
+        check(cudaSetDevice(chosen_gpu), "select the GPU");
+    entered = true;
+}
+
+void clear(void *memory, size_t bytes) {
+    enter();
+    check(cudaMemsetAsync(memory, 0, bytes), "clear device memory");
+}
+
+void *allocate(size_t bytes, bool zeroed) {
+    enter();
+    void *memory = nullptr;
+    cudaError_t status = cudaMallocAsync(&memory, bytes, cudaStreamPerThread);
+    if (status == cudaErrorMemoryAllocation)
+        return nullptr;
+    check(status, "allocate device memory");
+    if (zeroed)
+        clear(memory, bytes);
+    return memory;
+}
+
+void release(void *memory) {
+    enter();
+    check(cudaFreeAsync(memory, cudaStreamPerThread), "free device memory");
+}
+
+void copy(void *to, const void *from, size_t bytes) {
+    enter();
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault), "copy memory");
+}
+
+void launch(ga_kernel kernel, const void *args, ga_launch_shape shape) {
+    enter();
+    const kernel_info &info = kernels[kernel];
+    uint32_t blocks = GA_MIN(GA_DIV_UP(shape.tiles, info.threads / GA_LANES), (uint32_t)info.blocks);
+    if (shape.max_blocks)
+        blocks = GA_MIN(blocks, shape.max_blocks);
+    void *arguments[] = {const_cast<void *>(args)};
+    check(cudaLaunchKernel(info.function, blocks, info.threads, arguments, shape.local_bytes),
+          "launch a kernel");
+}
+
+void wait() {
+    enter();
+    check(cudaStreamSynchronize(cudaStreamPerThread), "run a kernel");
+}
+
+bool pin(void *memory, size_t bytes) {
+    enter();
+    return cudaHostRegister(memory, bytes, cudaHostRegisterDefault) == cudaSuccess;
+}
+
+void unpin(void *memory) {
+    enter();
+    check(cudaHostUnregister(memory), "unpin host memory");
+}
+
+#define GA_TRY(call)                                                                                         \
+    if (cudaError_t status = (call); status != cudaSuccess)                                                  \
+    return status
+
+cudaError_t set_up(ga_device_driver *driver) {
+    cudaDeviceProp properties;
+    size_t free_bytes, total_bytes;
+    GA_TRY(cudaSetDevice(chosen_gpu));
+    GA_TRY(cudaGetDeviceProperties(&properties, chosen_gpu));
+    for (kernel_info &info : kernels) {
+        GA_TRY(cudaFuncSetAttribute(info.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                    (int)properties.sharedMemPerBlockOptin));
+        GA_TRY(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&info.blocks, info.function, info.threads, 0));
+        info.blocks *= properties.multiProcessorCount;
+    }
+    GA_TRY(cudaMemGetInfo(&free_bytes, &total_bytes));
+
+    // Freed memory stays in the pool, because getting it from the driver again takes longer than a query.
+    cudaMemPool_t pool;
+    uint64_t keep = free_bytes / 2;
+    GA_TRY(cudaDeviceGetDefaultMemPool(&pool, chosen_gpu));
+    GA_TRY(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep));
+
+    snprintf(driver->name, sizeof driver->name, "%.127s", properties.name);
+    driver->memory_bytes = free_bytes / 10 * 9;
+    driver->round_rows = GA_MIN(free_bytes / 2048, (size_t)1 << 25);
+    driver->local_bytes = properties.sharedMemPerBlockOptin;
+    driver->group_blocks = properties.multiProcessorCount;
+    return cudaSuccess;
+}
+
+} // namespace
+
+bool ga_cuda_open(ga_device_driver *driver, int gpu, char *reason, size_t reason_size) {
+    chosen_gpu = gpu;
+    if (cudaError_t status = set_up(driver); status != cudaSuccess) {
+        int driver_version = 0;
+        cudaDriverGetVersion(&driver_version);
+        snprintf(reason, reason_size, "%s",
+                 driver_version ? cudaGetErrorString(status) : "no NVIDIA driver is installed");
+        return false;
+    }
+    driver->host_memory = false;
+    driver->lanes = GA_LANES;
+    driver->group_block_tiles = kernels[GA_KERNEL_group_hash].threads / GA_LANES;
+    driver->allocate = allocate;
+    driver->release = release;
+    driver->clear = clear;
+    driver->copy = copy;
+    driver->launch = launch;
+    driver->wait = wait;
+    driver->pin = pin;
+    driver->unpin = unpin;
+    return true;
+}
+
+int ga_cuda_version(void) {
+    return CUDART_VERSION;
+}

@@ -1,0 +1,173 @@
+// The primitives that kernels are written against, for CUDA: a warp shares a tile, and a block shares local
+// memory. src/service/cpu_lanes.h has the same functions, and says what each one does.
+#ifndef GA_CUDA_LANES_CUH
+#define GA_CUDA_LANES_CUH
+
+#include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
+#include <cooperative_groups/scan.h>
+#include <cuda/atomic>
+
+#include "core/base.h"
+
+namespace cg = cooperative_groups;
+
+#define GA_LANES 32
+#define GA_BLOCK_THREADS blockDim.x
+#define GA_PREFETCHES false
+
+// Unrolled, so that a lane's arrays live in registers.
+#define GA_EACH_ROW(i, count) _Pragma("unroll") for (int i = 0; i < GA_LANE_ROWS; i++) if (i < (count))
+#define GA_EACH_STEP_ROW(i, count) _Pragma("unroll 2") for (int i = 0; i < (count); i++)
+
+struct ga_worker {
+    uint32_t lane, thread;
+    uint64_t *local;
+    uint32_t taken; // tiles that this warp has had
+};
+
+// Each block has a run of tiles, so that it seldom moves to another piece, and its warps take turns in it.
+GA_INLINE bool ga_next_tile(ga_worker *worker, uint32_t ntiles, uint32_t *number) {
+    uint32_t per_block = GA_DIV_UP(ntiles, gridDim.x);
+    uint32_t within = threadIdx.x / GA_LANES + worker->taken++ * (blockDim.x / GA_LANES);
+    *number = blockIdx.x * per_block + within;
+    return within < per_block && *number < ntiles;
+}
+
+GA_INLINE void ga_block_sync() {
+    __syncthreads();
+}
+
+GA_INLINE void ga_pause() {
+    __nanosleep(20);
+}
+
+GA_INLINE void ga_prefetch(const void *) {
+}
+
+GA_INLINE auto ga_warp() {
+    return cg::tiled_partition<GA_LANES>(cg::this_thread_block());
+}
+
+GA_INLINE uint64_t ga_lanes_first(uint64_t value) {
+    return ga_warp().shfl(value, 0);
+}
+
+GA_INLINE uint64_t ga_lanes_max(uint64_t value) {
+    return cg::reduce(ga_warp(), value, cg::greater<uint64_t>());
+}
+
+GA_INLINE uint64_t ga_lanes_or(uint64_t value) {
+    return cg::reduce(ga_warp(), value, cg::bit_or<uint64_t>());
+}
+
+GA_INLINE bool ga_lanes_any(bool flag) {
+    return ga_warp().any(flag);
+}
+
+GA_INLINE uint32_t ga_lanes_sum(uint32_t value) {
+    return cg::reduce(ga_warp(), value, cg::plus<uint32_t>());
+}
+
+GA_INLINE uint32_t ga_lanes_sum_before(const ga_worker *, uint32_t value) {
+    return cg::exclusive_scan(ga_warp(), value);
+}
+
+GA_INLINE uint64_t ga_lanes_place(const ga_worker *worker, uint64_t *next, bool wanted) {
+    uint32_t wanting = ga_warp().ballot(wanted);
+    uint64_t place = *next + __popc(wanting & ((1u << worker->lane) - 1));
+    *next += __popc(wanting);
+    return place;
+}
+
+GA_INLINE auto ga_shared_word(const uint64_t *word) {
+    return cuda::atomic_ref<uint64_t, cuda::thread_scope_device>(*const_cast<uint64_t *>(word));
+}
+
+GA_INLINE unsigned long long *ga_native(uint64_t *word) {
+    return reinterpret_cast<unsigned long long *>(word);
+}
+
+GA_INLINE uint64_t ga_load_relaxed(const uint64_t *word) {
+    return *static_cast<const volatile uint64_t *>(word);
+}
+
+// A non-zero copy in this multiprocessor's cache cannot be stale, which keeps hot keys out of the L2 cache.
+GA_INLINE uint64_t ga_load_set_once(const uint64_t *word) {
+    uint64_t cached = __ldca(word);
+    return cached ? cached : ga_load_relaxed(word);
+}
+
+GA_INLINE uint64_t ga_load_acquire(const uint64_t *word) {
+    return ga_shared_word(word).load(cuda::memory_order_acquire);
+}
+
+GA_INLINE void ga_store_release(uint64_t *word, uint64_t value) {
+    ga_shared_word(word).store(value, cuda::memory_order_release);
+}
+
+GA_INLINE uint64_t ga_read_lock_word(uint64_t *word) {
+    uint64_t value = atomicCAS(ga_native(word), 0, 0);
+    __threadfence();
+    return value;
+}
+
+GA_INLINE void ga_write_lock_word(uint64_t *word, uint64_t value) {
+    __threadfence();
+    atomicExch(ga_native(word), value);
+}
+
+GA_INLINE uint64_t ga_compare_swap(uint64_t *word, uint64_t expected, uint64_t value) {
+    ga_shared_word(word).compare_exchange_strong(expected, value, cuda::memory_order_acquire);
+    return expected;
+}
+
+GA_INLINE uint64_t ga_fetch_add(uint64_t *word, uint64_t amount) {
+    return atomicAdd(ga_native(word), amount);
+}
+
+GA_INLINE void ga_atomic_add(uint64_t *word, uint64_t amount) {
+    __builtin_assume(__isGlobal(word));
+    atomicAdd(ga_native(word), amount);
+}
+
+GA_INLINE void ga_atomic_or(uint64_t *word, uint64_t flags) {
+    atomicOr(ga_native(word), flags);
+}
+
+GA_INLINE void ga_atomic_max(uint64_t *word, uint64_t value) {
+    __builtin_assume(__isGlobal(word));
+    atomicMax(ga_native(word), value);
+}
+
+// Shared memory adds 32-bit words in hardware and 64-bit ones only in a loop, so a plane of sums is all the
+// low halves and then all the high halves. The high half seldom needs touching.
+GA_INLINE void ga_local_add(uint64_t *plane, uint32_t size, uint32_t at, int64_t amount) {
+    uint32_t *halves = reinterpret_cast<uint32_t *>(plane), low = static_cast<uint32_t>(amount);
+    __builtin_assume(__isShared(halves));
+    uint32_t high = static_cast<uint32_t>(amount >> 32) + (atomicAdd(halves + at, low) > ~low);
+    if (high)
+        atomicAdd(halves + size + at, high);
+}
+
+GA_INLINE void ga_local_count(uint64_t *plane, uint32_t at) {
+    __builtin_assume(__isShared(plane));
+    atomicAdd(reinterpret_cast<uint32_t *>(plane) + at, 1u);
+}
+
+GA_INLINE uint64_t ga_local_sum(const uint64_t *plane, uint32_t size, uint32_t at) {
+    const uint32_t *halves = reinterpret_cast<const uint32_t *>(plane);
+    return static_cast<uint64_t>(halves[size + at]) << 32 | halves[at];
+}
+
+GA_INLINE void ga_local_max(uint64_t *word, uint64_t value) {
+    __builtin_assume(__isShared(word));
+    atomicMax(ga_native(word), value);
+}
+
+GA_INLINE bool ga_local_claim(uint32_t *word, uint32_t owner) {
+    uint32_t found = atomicCAS(word, 0u, owner);
+    return found == 0 || found == owner;
+}
+
+#endif

@@ -1,0 +1,167 @@
+/*
+ * The kernels and their arguments. Each is written once, in core/kernels/, against the primitives that
+ * cuda/lanes.cuh and service/cpu_lanes.h both provide. All pointers are to device memory.
+ */
+#ifndef GA_KERNELS_H
+#define GA_KERNELS_H
+
+#include "core/layout.h"
+
+/* Name, arguments and, on a GPU, threads per block. */
+#define GA_KERNELS(X)                                                                                        \
+    X(encode_text, ga_encode_args, 256)                                                                      \
+    X(find_text, ga_find_text_args, 256)                                                                     \
+    X(rehash_text, ga_dictionary_view, 256)                                                                  \
+    X(measure, ga_measure_args, 256)                                                                         \
+    X(pack, ga_frame, 256)                                                                                   \
+    X(evaluate, ga_evaluate_args, 256)                                                                       \
+    X(group_local, ga_group_args, 1024)                                                                      \
+    X(group_direct, ga_group_args, 1024)                                                                     \
+    X(group_hash, ga_group_args, 1024)                                                                       \
+    X(move_groups, ga_move_args, 256)                                                                        \
+    X(finalize, ga_finalize_args, 256)                                                                       \
+    X(rank_bounds, ga_rank_args, 256)                                                                        \
+    X(rank_histogram, ga_rank_args, 256)                                                                     \
+    X(rank_split, ga_rank_args, 256)                                                                         \
+    X(emit, ga_emit_args, 256)
+
+typedef enum {
+#define GA_KERNEL_ID(name, args, threads) GA_KERNEL_##name,
+    GA_KERNELS(GA_KERNEL_ID)
+#undef GA_KERNEL_ID
+    GA_KERNEL_COUNT
+} ga_kernel;
+
+/* A hash set of texts. The host makes room beforehand for every row of a launch to be new. */
+typedef struct {
+    uint64_t *slots;   /* part of the hash, and where the entry is */
+    uint64_t *entries; /* each a code, then a text */
+    uint64_t *offsets; /* by code: where its text is in `entries` */
+    uint64_t *used;    /* codes, then words of `entries` */
+    uint64_t nslots, ncodes;
+} ga_dictionary_view;
+
+/*
+ * Replaces offsets by codes. Until then the column's `high` points to its batch's text, of `base` words.
+ */
+typedef struct {
+    ga_frame frame;
+    ga_dictionary_view dictionary;
+    uint32_t column;
+} ga_encode_args;
+
+/* Sets each value's `low` to the code of the text at offset `high`, or to -1. */
+typedef struct {
+    ga_dictionary_view dictionary;
+    const uint64_t *text;
+    ga_value *values;
+    uint32_t count;
+} ga_find_text_args;
+
+#define GA_MAX_FRAME_COLUMNS (GA_MAX_RESULTS + GA_MAX_SORT_KEYS)
+#define GA_UNMEASURED GA_KINDS
+
+typedef struct {
+    ga_frame frame;
+    ga_stats *stats; /* [piece][column] */
+    uint8_t kinds[GA_MAX_FRAME_COLUMNS];
+} ga_measure_args;
+
+typedef struct {
+    ga_frame frame;
+    const ga_step *steps;
+    const ga_constant *constants;
+    const ga_value *values;
+    uint64_t *seen; /* errors in rows that count */
+    uint32_t nsteps;
+} ga_evaluate_args;
+
+typedef struct {
+    uint64_t next_tile, groups;
+} ga_progress;
+
+/*
+ * Each block of threads sums into its own local table, with `copies` slots per group so that lanes rarely
+ * meet. It mirrors the whole table (group_local), or holds the groups that came first, as hot ones do.
+ */
+typedef struct {
+    ga_frame frame;
+    uint64_t *table;
+    ga_progress *progress; /* group_hash starts no tile once there are more than group_limit groups */
+    uint64_t group_limit;
+    uint32_t local_slots, copies;
+    ga_layout layout;
+} ga_group_args;
+
+/* Rows that are filtered out go to spare slots at the end of the local table, one per lane. */
+#define GA_SPARE_SLOTS 32
+
+static inline size_t ga_local_slot_bytes(const ga_layout *layout) {
+    return layout->state_words * sizeof(uint64_t) + sizeof(uint32_t);
+}
+
+typedef struct {
+    const ga_layout *old_layout;
+    const uint64_t *old_table;
+    uint64_t *table;
+    ga_layout layout;
+} ga_move_args;
+
+typedef struct {
+    uint64_t count, seen;
+} ga_tally;
+
+/* Writes a row for each group, or only counts them if nresults is 0. */
+typedef struct {
+    const ga_layout *layout;
+    const uint64_t *table;
+    const ga_column *columns;
+    ga_tally *tally;
+    uint32_t nresults;
+    ga_result results[GA_MAX_RESULTS];
+} ga_finalize_args;
+
+#define GA_RANK_BINS 2048
+
+typedef enum {
+    GA_RANK_NOTHING, /* every row ties */
+    GA_RANK_NULLS,
+    GA_RANK_VALUE,
+    GA_RANK_APPROXIMATE /* a numeric, as a float */
+} ga_rank_by;
+
+typedef struct {
+    uint64_t below, above; /* the complement of the least rank, and the greatest */
+    uint64_t nkept, ntied;
+    uint64_t bins[GA_RANK_BINS];
+} ga_rank_state;
+
+/* One step of selecting the first rows. A row's rank is an integer that sorts as its key does. */
+typedef struct {
+    ga_column column;
+    const uint32_t *rows; /* NULL for all that are live */
+    const uint8_t *live;
+    ga_rank_state *state;
+    uint32_t count;
+    uint8_t by, kind, reversed;
+    uint8_t shift;  /* rank_histogram: the bin is (rank - first) >> shift */
+    uint64_t first; /* rank_split: ranks in [first, last] tie; the rest are kept up to `keep_to` */
+    uint64_t last, keep_to;
+    uint32_t *kept, *tied;
+} ga_rank_args;
+
+typedef struct {
+    ga_column from, to;
+    const uint64_t *entries, *offsets; /* of the dictionary, for text */
+} ga_emit_column;
+
+/* Copies rows into a batch. *text_used may end up past text_words, and then the batch is incomplete. */
+typedef struct {
+    const ga_emit_column *columns;
+    const uint32_t *rows; /* NULL for all */
+    uint64_t *text, *text_used;
+    uint64_t text_words;
+    uint32_t ncolumns, first, count;
+} ga_emit_args;
+
+#endif

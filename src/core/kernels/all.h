@@ -1,0 +1,12 @@
+/* Every kernel. A device includes this after its lane primitives. */
+#ifndef GA_KERNELS_ALL_H
+#define GA_KERNELS_ALL_H
+
+#include "core/kernels/evaluate.h"
+#include "core/kernels/group.h"
+#include "core/kernels/groups.h"
+#include "core/kernels/measure.h"
+#include "core/kernels/output.h"
+#include "core/kernels/text.h"
+
+#endif

@@ -1,0 +1,68 @@
+/* Kernels that read a whole group table: into a table of another layout, or into result columns. */
+#ifndef GA_KERNELS_GROUPS_H
+#define GA_KERNELS_GROUPS_H
+
+#include "core/kernels/table.h"
+
+GA_INLINE void ga_kernel_move_groups(const ga_move_args *args, ga_worker *worker) {
+    const ga_layout *old = args->old_layout, *layout = &args->layout;
+    ga_tile tile;
+    while (ga_next_span(worker, old->slots, &tile)) {
+        for (int i = 0; i < tile.count; i++) {
+            uint32_t at = tile.row + GA_AT(i), added = 0;
+            const uint64_t *from = ga_slot_state(old, args->old_table, at);
+            if (from[0] == 0)
+                continue;
+            uint64_t key[GA_MAX_KEY_WORDS];
+            ga_clear_key(layout, key);
+            for (int k = 0; k < layout->nkeys; k++)
+                ga_key_encode(layout, k, ga_slot_key(old, args->old_table, at, k), key);
+            uint64_t *to = args->table + layout->key_words +
+                           (size_t)ga_claim_key(layout, args->table, key, &added) * ga_slot_words(layout);
+            to[0] = from[0];
+            for (int o = 0; o < layout->noperands; o++)
+                ga_move_cells(&old->cells[o], from, &layout->cells[o], to);
+        }
+    }
+}
+
+GA_INLINE ga_value ga_final_value(const ga_layout *layout, const uint64_t *table, uint32_t at,
+                                  ga_result result) {
+    const uint64_t *state = ga_slot_state(layout, table, at);
+    if (result.function == GA_RESULT_ROWS)
+        return ga_make_value(state[0], 0);
+    if (result.function == GA_RESULT_KEY)
+        return ga_spell_key(&layout->cells[layout->keys[result.source].operand], state,
+                            ga_slot_key(layout, table, at, result.source));
+    return ga_final_aggregate(&layout->cells[result.source], state, result.function);
+}
+
+/* With no keys there is one group, even if it has no rows. */
+GA_INLINE bool ga_holds_group(const ga_finalize_args *args, const ga_tile *tile, int i) {
+    return i < tile->count &&
+           (ga_slot_state(args->layout, args->table, tile->row + GA_AT(i))[0] || args->layout->nkeys == 0);
+}
+
+GA_INLINE void ga_kernel_finalize(const ga_finalize_args *args, ga_worker *worker) {
+    uint64_t seen = 0;
+    ga_tile tile;
+    while (ga_next_span(worker, args->layout->slots, &tile)) {
+        uint32_t groups = 0;
+        GA_EACH_ROW (i, tile.count)
+            groups += ga_holds_group(args, &tile, i);
+        uint64_t next = ga_reserve(worker, &args->tally->count, groups);
+        for (int i = 0; args->nresults && i < GA_LANE_ROWS; i++) {
+            bool holds = ga_holds_group(args, &tile, i);
+            uint64_t row = ga_lanes_place(worker, &next, holds);
+            for (uint32_t r = 0; holds && r < args->nresults; r++) {
+                ga_value value =
+                    ga_final_value(args->layout, args->table, tile.row + GA_AT(i), args->results[r]);
+                seen |= value.tag == GA_TAG_TOO_WIDE ? GA_SEEN_TOO_WIDE : 0;
+                ga_column_store(&args->columns[r], row, value);
+            }
+        }
+    }
+    ga_publish_flags(worker, &args->tally->seen, seen);
+}
+
+#endif

@@ -1,0 +1,103 @@
+/*
+ * The shape of a group table. It is fitted to the values seen so far, and the table is rebuilt when new rows
+ * do not fit it.
+ *
+ * A slot is its key words, then its state words. State word 0 counts the group's rows. Every state word
+ * starts at zero and merges by addition or by unsigned maximum, so the result does not depend on the order of
+ * rows.
+ */
+#ifndef GA_LAYOUT_H
+#define GA_LAYOUT_H
+
+#include "core/column.h"
+#include "core/plan.h"
+
+#define GA_MAX_KEY_WORDS 40
+
+/*
+ * Each key is a digit of a mixed-radix number. The first `marks` digit values stand for NULL and the numeric
+ * specials, and the rest for base, base + 1 and so on. A value with too wide a range has one digit value
+ * only, and one or two words of its own.
+ */
+typedef struct {
+    int64_t base;
+    uint64_t radix, stride;
+    uint8_t operand, word, marks;
+    uint8_t own_word, own_words;
+} ga_key_field;
+
+/*
+ * The state words of one operand; 0 means none. A sum is a fixed-point integer whose 32-bit digits each have
+ * a word, so that adding needs no carry. That makes float sums exact too.
+ */
+typedef struct {
+    uint8_t column, kind;
+    uint8_t plain;     /* every value is NULL or a 64-bit integer at `scale` */
+    uint8_t scale;     /* numerics are brought to this scale */
+    uint8_t digits;    /* words in the sum */
+    uint8_t two_words; /* min and max take two words each */
+    int16_t exponent;  /* floats: the sum's unit is 2^exponent */
+    uint16_t nulls, specials, sum, largest_scale, min, max;
+} ga_cells;
+
+typedef struct {
+    uint32_t slots;
+    uint16_t key_words; /* 0 if the key is the slot number */
+    uint16_t add_end;   /* state words before this one merge by addition, */
+    uint16_t max_end;   /* then come single maximums, and pairs up to state_words */
+    uint16_t state_words;
+    uint8_t nkeys, noperands;
+    uint8_t plain_keys; /* all keys are plain and share one word */
+    ga_key_field keys[GA_MAX_KEYS];
+    ga_cells cells[GA_MAX_OPERANDS];
+} ga_layout;
+
+/* Mixed-radix words stay below this, which leaves a value for "empty" and a bit for "being written". */
+#define GA_KEY_WORD_LIMIT GA_BIT(62)
+
+/* Numeric minimums and maximums carry the display scale in this many low bits. */
+#define GA_SCALE_BITS 6
+
+GA_INLINE uint32_t ga_slot_words(const ga_layout *layout) {
+    return (uint32_t)layout->key_words + layout->state_words;
+}
+
+/* `key` must start out as zeros. */
+GA_INLINE void ga_key_encode(const ga_layout *layout, int k, ga_value value, uint64_t *key) {
+    const ga_key_field *field = &layout->keys[k];
+    const ga_cells *cells = &layout->cells[field->operand];
+    uint64_t digit = field->marks;
+    if (value.tag > GA_MAX_SCALE) {
+        digit = (uint64_t)(GA_TAG_NULL - value.tag);
+    } else {
+        if (cells->kind == GA_FLOAT)
+            value.low = ga_float_canonical(value.low);
+        else if (cells->kind == GA_NUMERIC)
+            value = ga_numeric_widen(value, cells->scale);
+        if (field->own_words == 0)
+            digit += (uint64_t)value.low - (uint64_t)field->base;
+        else
+            key[field->own_word] = (uint64_t)value.low;
+        if (field->own_words == 2)
+            key[field->own_word + 1] = (uint64_t)value.high;
+    }
+    key[field->word] += digit * field->stride;
+}
+
+/* `first_word` stands in for key[0], which a table stores in its own way. */
+GA_INLINE ga_value ga_key_decode(const ga_layout *layout, int k, uint64_t first_word, const uint64_t *key) {
+    const ga_key_field *field = &layout->keys[k];
+    uint64_t word = field->word ? key[field->word] : first_word;
+    uint64_t digit = (word | field->stride | field->radix) >> 32
+                         ? word / field->stride % field->radix
+                         : (uint32_t)word / (uint32_t)field->stride % (uint32_t)field->radix;
+    if (digit < field->marks)
+        return ga_make_value(0, GA_TAG_NULL - (int)digit);
+    int64_t low =
+        (int64_t)(field->own_words ? key[field->own_word] : (uint64_t)field->base + digit - field->marks);
+    ga_value value = {low, field->own_words == 2 ? (int64_t)key[field->own_word + 1] : low >> 63,
+                      layout->cells[field->operand].scale};
+    return value;
+}
+
+#endif

@@ -1,0 +1,244 @@
+/*
+ * What backends and the service say to each other.
+ *
+ * A connection is a sequenced-packet unix socket for ga_message, and a segment of shared memory for the rest.
+ * The segment holds one request or reply, or else GA_SLOTS batches, each owned by one side at a time.
+ *
+ *   backend                          service
+ *   HELLO                            HELLO, with the segment's descriptor
+ *   START (leader), JOIN (worker)    READY
+ *   BATCH, CHECKED ...               FREE for each batch
+ *   LEAVE (worker)                   DONE
+ *   FINISH (leader)                  SUMMARY, then BATCH until all the rows are sent
+ *   FREE for each batch
+ *
+ * The service may answer anything with FAILED, and then closes the connection. A backend cancels by closing
+ * it.
+ */
+#ifndef GA_PROTOCOL_H
+#define GA_PROTOCOL_H
+
+#include "core/plan.h"
+
+#define GA_VERSION "0.1.0"
+#define GA_PROTOCOL 1
+
+/* Relative to the data directory. Backups and pg_rewind skip the contents of this folder. */
+#define GA_SOCKET_PATH "pg_stat_tmp/gpuagg.sock"
+#define GA_LOCK_PATH "pg_stat_tmp/gpuagg.lock"
+
+/* The service exits when this descriptor, a pipe from its supervisor, reaches end of file. */
+#define GA_LIFELINE_FD 0
+
+#define GA_SLOTS 4
+#define GA_SLOT_BYTES ((size_t)2 << 20)
+#define GA_SEGMENT_BYTES (GA_SLOTS * GA_SLOT_BYTES)
+
+/* The most text that one row may hold, over all the columns sent. */
+#define GA_MAX_ROW_TEXT ((size_t)1 << 20)
+
+/* Resident data comes in ranges of at most this many heap blocks. */
+#define GA_RANGE_BLOCKS 1024
+
+typedef struct {
+    uint64_t words[GA_RANGE_BLOCKS / 64];
+} ga_block_set;
+
+static inline bool ga_block_set_has(const ga_block_set *set, unsigned block) {
+    return set->words[block / 64] >> block % 64 & 1;
+}
+
+static inline void ga_block_set_add(ga_block_set *set, unsigned block) {
+    set->words[block / 64] |= GA_BIT(block % 64);
+}
+
+static inline uint32_t ga_block_set_count(const ga_block_set *set) {
+    uint32_t count = 0;
+    for (int i = 0; i < GA_RANGE_BLOCKS / 64; i++)
+        count += set->words[i] == UINT64_MAX ? 64 : (uint32_t)__builtin_popcountll(set->words[i]);
+    return count;
+}
+
+static inline ga_block_set ga_block_set_intersect(const ga_block_set *a, const ga_block_set *b) {
+    ga_block_set both;
+    for (int i = 0; i < GA_RANGE_BLOCKS / 64; i++)
+        both.words[i] = a->words[i] & b->words[i];
+    return both;
+}
+
+typedef enum {
+    GA_DEVICE_AUTO,
+    GA_DEVICE_GPU,
+    GA_DEVICE_CPU
+} ga_device_choice;
+
+typedef enum {
+    GA_OK,
+    GA_DATA_ERROR, /* PostgreSQL's own plan is likely to raise an error */
+    GA_CANNOT_RUN
+} ga_status;
+
+typedef enum {
+    GA_MSG_HELLO,   /* number: GA_PROTOCOL; in the reply, value is the supervisor's pid */
+    GA_MSG_START,   /* the segment holds a ga_request */
+    GA_MSG_JOIN,    /* value: the job */
+    GA_MSG_READY,   /* value: the job; number: its device */
+    GA_MSG_BATCH,   /* number: the slot */
+    GA_MSG_FREE,    /* number: the slot */
+    GA_MSG_CHECKED, /* number: the range; blocks: those found unchanged */
+    GA_MSG_LEAVE,
+    GA_MSG_FINISH, /* value: how many rows all feeders sent */
+    GA_MSG_SUMMARY,
+    GA_MSG_DONE,
+    GA_MSG_FAILED, /* number: a ga_status */
+
+    /* Each of these is answered with DONE. The segment holds a ga_request, and then the reply. */
+    GA_MSG_STATUS, /* reply: ga_status_report */
+    GA_MSG_LIST,   /* reply: `value` times ga_resident_report */
+    GA_MSG_PROBE,  /* value: blocks in which all the request's columns are resident; number: the device */
+    GA_MSG_EVICT   /* value: bytes freed */
+} ga_message_type;
+
+typedef enum {
+    GA_STAGE_INGEST,
+    GA_STAGE_EVALUATE,
+    GA_STAGE_GROUP,
+    GA_STAGE_FINALIZE,
+    GA_STAGES
+} ga_stage;
+
+typedef enum {
+    GA_STRATEGY_NONE,
+    GA_STRATEGY_LOCAL,
+    GA_STRATEGY_DIRECT,
+    GA_STRATEGY_HASH
+} ga_strategy;
+
+/* Only counters, so that the summaries of several runs can be added up. */
+typedef struct {
+    uint64_t streamed_rows, resident_rows, skipped_rows, loaded_rows;
+    uint64_t batches, bytes_sent;
+    uint64_t groups, returned_groups, growths;
+    uint64_t nanoseconds[GA_STAGES];
+} ga_summary;
+
+typedef struct {
+    uint32_t type, number;
+    uint64_t value;
+    union {
+        char text[160];
+        ga_block_set blocks;
+        ga_summary summary; /* number: the ga_strategy */
+    };
+} ga_message;
+
+/* Offsets are from the start of the slot; 0 means that the plane is absent. */
+typedef struct {
+    uint32_t data, high, tags;
+    uint8_t width, tag;
+} ga_batch_column;
+
+#define GA_NO_RANGE UINT32_MAX
+
+/* The start of a slot, in both directions. A text column holds word offsets into the batch's text. */
+typedef struct {
+    uint32_t rows;
+    uint32_t text, text_words;
+    ga_batch_column columns[GA_MAX_RESULTS];
+
+    /* Rows to keep resident: a range comes in order, in batches of its own, and the last describes it. */
+    uint32_t range;
+    uint32_t ends_range;
+    uint64_t newest_lsn; /* of its pages */
+    ga_block_set blocks;
+    uint16_t block_rows[GA_RANGE_BLOCKS];
+} ga_batch;
+
+#define GA_BATCH_HEADER GA_ROUND_UP(sizeof(ga_batch), 256)
+
+/* Tells one table's storage from any other that this service can have seen. */
+typedef struct {
+    uint32_t database, relation;
+    uint32_t tablespace, file;
+    uint32_t database_xmin, relation_xmin;
+    uint32_t range_blocks;
+} ga_table_key;
+
+/* Everything that decides how a column's stored bytes are read. */
+typedef struct {
+    uint32_t attnum, presence_only;
+    uint32_t type, typmod, collation, xmin;
+    uint64_t default_hash;
+} ga_column_key;
+
+typedef enum {
+    GA_RANGE_STREAM, /* read every block that is not in `blocks` from the heap */
+    GA_RANGE_CHECK,  /* the same, after dropping from `blocks` those written since `lsn` */
+    GA_RANGE_LOAD    /* send the all-visible ones of `blocks` to be kept, and stream the rest */
+} ga_range_action;
+
+/* The backend sends the visibility map's LSN and bits, and the service replaces them with what to do. */
+typedef struct {
+    uint64_t lsn;
+    ga_block_set blocks;
+    uint32_t action;
+} ga_range;
+
+/* Followed by nvalues ga_value, text_words words of constant text, and nranges ga_range. */
+typedef struct {
+    uint32_t device, gpu;
+    int64_t memory_limit, cache_limit; /* bytes, or negative for the default */
+    uint64_t expected_rows, expected_groups;
+    uint64_t initial_groups; /* 0 to go by the estimate */
+    uint64_t top_n;          /* 0 for all groups */
+    uint32_t nvalues, text_words, nranges;
+    uint32_t load_only; /* fill the cache and compute nothing */
+    uint64_t horizon;   /* a WAL position read before any block of this query */
+    ga_table_key table;
+    ga_column_key columns[GA_MAX_COLUMNS];
+    ga_plan plan;
+} ga_request;
+
+static inline ga_value *ga_request_values(ga_request *request) {
+    return (ga_value *)(request + 1);
+}
+
+static inline uint64_t *ga_request_text(ga_request *request) {
+    return (uint64_t *)(ga_request_values(request) + request->nvalues);
+}
+
+static inline ga_range *ga_request_ranges(ga_request *request) {
+    return (ga_range *)(ga_request_text(request) + request->text_words);
+}
+
+static inline size_t ga_request_bytes(const ga_request *request) {
+    return sizeof *request + request->nvalues * sizeof(ga_value) + request->text_words * sizeof(uint64_t) +
+           request->nranges * sizeof(ga_range);
+}
+
+typedef struct {
+    uint64_t queries, failures, streamed_rows, resident_rows, loaded_rows, evictions;
+} ga_counters;
+
+typedef struct {
+    uint32_t present;
+    char name[128];
+    uint64_t memory_used, memory_limit, cache_used, cache_limit;
+    ga_counters counters;
+} ga_device_report;
+
+typedef struct {
+    uint32_t pid;
+    uint32_t cuda_version; /* 0 if built without */
+    char no_gpu_reason[160];
+    ga_device_report gpu, cpu;
+} ga_status_report;
+
+typedef struct {
+    ga_table_key table;
+    ga_column_key column;
+    uint32_t device;
+    uint64_t rows, blocks, bytes;
+} ga_resident_report;
+
+#endif

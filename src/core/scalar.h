@@ -1,0 +1,171 @@
+/*
+ * PostgreSQL's operators on single values that are neither NULL nor errors. Where PostgreSQL raises an error,
+ * the result has GA_TAG_ERROR, and PostgreSQL's own plan is run to raise it.
+ */
+#ifndef GA_SCALAR_H
+#define GA_SCALAR_H
+
+#include "core/numeric.h"
+#include "core/plan.h"
+
+/* PostgreSQL's dates and timestamps count from 2000-01-01. The ends are exclusive. */
+#define GA_FIRST_DATE (-2451545)
+#define GA_END_DATE (2147483494 - 2451545)
+#define GA_END_TIMESTAMP_DATE (109203528 - 2451545)
+#define GA_MICROSECONDS_PER_DAY INT64_C(86400000000)
+
+GA_INLINE ga_value ga_result_unless(bool failed, int64_t value) {
+    return ga_make_value(value, failed ? GA_TAG_ERROR : 0);
+}
+
+GA_INLINE ga_value ga_int_checked(ga_i128 value, int bits) {
+    int64_t low = (int64_t)value, sign = low >> 63;
+    return ga_result_unless(ga_high(value) != sign || low >> (bits - 1) != sign, low);
+}
+
+GA_INLINE ga_value ga_int_arithmetic(int op, int bits, int64_t a, int64_t b) {
+    switch (op) {
+    case GA_OP_ADD:
+        return ga_int_checked((ga_i128)a + b, bits);
+    case GA_OP_SUBTRACT:
+        return ga_int_checked((ga_i128)a - b, bits);
+    case GA_OP_MULTIPLY:
+        return ga_int_checked((ga_i128)a * b, bits);
+    case GA_OP_DIVIDE:
+        return b == 0 ? ga_result_unless(true, 0) : ga_int_checked(b == -1 ? -(ga_i128)a : a / b, bits);
+    default:
+        return ga_result_unless(b == 0, b == 0 || b == -1 ? 0 : a % b);
+    }
+}
+
+GA_INLINE double ga_float_rounded(double x, int bits) {
+    return bits == 32 ? (double)(float)x : x;
+}
+
+/* A double holds enough bits that rounding a float4 operation twice gives the float4 result. */
+GA_INLINE ga_value ga_float_arithmetic(int op, int bits, double a, double b) {
+    double x = op == GA_OP_ADD ? a + b : op == GA_OP_SUBTRACT ? a - b : op == GA_OP_MULTIPLY ? a * b : a / b;
+    x = ga_float_rounded(x, bits);
+    bool failed = isinf(x) && !isinf(a) && !isinf(b);
+    if (op == GA_OP_MULTIPLY)
+        failed |= x == 0 && a != 0 && b != 0;
+    if (op == GA_OP_DIVIDE)
+        failed |= (b == 0 && !isnan(a)) || (x == 0 && a != 0 && !isinf(b));
+    return ga_result_unless(failed, ga_as_bits(x));
+}
+
+GA_INLINE ga_value ga_arithmetic(int op, int kind, int bits, ga_value a, ga_value b) {
+    if (kind == GA_INT)
+        return ga_int_arithmetic(op, bits, a.low, b.low);
+    if (kind == GA_FLOAT)
+        return ga_float_arithmetic(op, bits, ga_as_double(a.low), ga_as_double(b.low));
+    if (op == GA_OP_MULTIPLY)
+        return ga_numeric_multiply(a, b);
+    return ga_numeric_add(a, op == GA_OP_SUBTRACT ? ga_numeric_negate(b) : b);
+}
+
+GA_INLINE ga_value ga_negate(int kind, int bits, ga_value a) {
+    if (kind == GA_INT)
+        return ga_int_checked(-(ga_i128)a.low, bits);
+    return kind == GA_FLOAT ? ga_make_value(a.low ^ INT64_MIN, 0) : ga_numeric_negate(a);
+}
+
+GA_INLINE ga_value ga_abs(int kind, int bits, ga_value a) {
+    return (kind == GA_NUMERIC ? ga_numeric_sign(a) < 0 : a.low < 0) ? ga_negate(kind, bits, a) : a;
+}
+
+/* Negative, zero or positive. */
+GA_INLINE int ga_order(int kind, ga_value a, ga_value b) {
+    if (kind == GA_NUMERIC)
+        return ga_numeric_compare(a, b);
+    if (kind == GA_UUID)
+        return ga_compare(ga_digits(a), ga_digits(b));
+    if (kind == GA_FLOAT) {
+        a.low = ga_float_order(ga_float_canonical(a.low));
+        b.low = ga_float_order(ga_float_canonical(b.low));
+    }
+    return (a.low > b.low) - (a.low < b.low);
+}
+
+/* Integer lists are sorted. */
+GA_INLINE ga_value ga_in_list(int kind, ga_value a, const ga_value *list, uint32_t count, bool has_null) {
+    bool found = false;
+    while (kind == GA_INT && count > 1) {
+        uint32_t half = count / 2;
+        list += list[half].low <= a.low ? half : 0;
+        count -= half;
+    }
+    for (uint32_t i = 0; i < count; i++)
+        found |= ga_order(kind, a, list[i]) == 0;
+    return ga_make_value(found, !found && has_null ? GA_TAG_NULL : 0);
+}
+
+GA_INLINE ga_value ga_to_int(int kind, int bits, ga_value a) {
+    if (kind == GA_FLOAT) {
+        double whole = rint(ga_as_double(a.low));
+        return whole >= -0x1p63 && whole < 0x1p63 ? ga_int_checked((int64_t)whole, bits)
+                                                  : ga_result_unless(true, 0);
+    }
+    if (kind == GA_NUMERIC)
+        return a.tag > GA_MAX_SCALE ? ga_result_unless(true, 0)
+                                    : ga_int_checked(ga_digits(ga_numeric_round(a, 0)), bits);
+    return ga_int_checked(a.low, bits);
+}
+
+GA_INLINE ga_value ga_to_float(int kind, int bits, ga_value a) {
+    if (kind == GA_INT)
+        return ga_make_value(ga_as_bits(bits == 32 ? (double)(float)a.low : (double)a.low), 0);
+    if (kind == GA_NUMERIC)
+        return ga_make_value(ga_as_bits(ga_numeric_to_double(a)), 0);
+    double x = ga_as_double(a.low), rounded = ga_float_rounded(x, bits);
+    return ga_result_unless((isinf(rounded) && !isinf(x)) || (rounded == 0 && x != 0), ga_as_bits(rounded));
+}
+
+/* A cast to numeric(precision, scale), or round() if precision is 0. */
+GA_INLINE ga_value ga_round(ga_value a, int precision, int scale) {
+    a = ga_numeric_round(a, scale);
+    if (precision == 0 || a.tag >= GA_TAG_NAN)
+        return a;
+    ga_i128 size = a.high < 0 ? -ga_digits(a) : ga_digits(a);
+    bool fits = a.tag <= GA_MAX_SCALE && (precision > 38 || size < ga_power_of_ten(precision));
+    return fits ? a : ga_result_unless(true, 0);
+}
+
+GA_INLINE bool ga_date_is_infinite(int64_t date) {
+    return date == INT32_MIN || date == INT32_MAX;
+}
+
+/* A comparison accepts a date past the last timestamp and a cast does not, so PostgreSQL gets both. */
+GA_INLINE ga_value ga_date_to_timestamp(int64_t date) {
+    if (ga_date_is_infinite(date))
+        return ga_make_value(date < 0 ? INT64_MIN : INT64_MAX, 0);
+    return date >= GA_END_TIMESTAMP_DATE ? ga_result_unless(true, 0)
+                                         : ga_make_value((ga_i128)date * GA_MICROSECONDS_PER_DAY, 0);
+}
+
+GA_INLINE ga_value ga_date_add(int64_t date, int64_t days) {
+    if (ga_date_is_infinite(date))
+        return ga_make_value(date, 0);
+    return ga_result_unless(date + days < GA_FIRST_DATE || date + days >= GA_END_DATE, date + days);
+}
+
+GA_INLINE ga_value ga_date_difference(int64_t a, int64_t b) {
+    return ga_result_unless(ga_date_is_infinite(a) || ga_date_is_infinite(b), (int32_t)(a - b));
+}
+
+/* The rest take any value. PostgreSQL evaluates from the left and stops as soon as it knows the answer. */
+
+/* AND if `decisive` is false, OR if it is true. */
+GA_INLINE ga_value ga_connective(bool decisive, ga_value a, ga_value b) {
+    if (a.tag > GA_TAG_NULL || (a.tag == 0 && a.low == decisive))
+        return a;
+    return b.tag != 0 || b.low == decisive ? b : a;
+}
+
+GA_INLINE ga_value ga_case(ga_value condition, ga_value then, ga_value otherwise) {
+    if (condition.tag > GA_TAG_NULL)
+        return condition;
+    return condition.tag == 0 && condition.low ? then : otherwise;
+}
+
+#endif

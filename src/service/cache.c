@@ -1,0 +1,289 @@
+#include "service/cache.h"
+
+#include <stdlib.h>
+
+pthread_rwlock_t ga_cache_lock = PTHREAD_RWLOCK_INITIALIZER;
+
+static LIST_HEAD(, ga_cached_table) tables = LIST_HEAD_INITIALIZER(tables);
+
+/* Both devices' chunks, the one used longest ago first. */
+static TAILQ_HEAD(, ga_chunk) chunks = TAILQ_HEAD_INITIALIZER(chunks);
+
+void ga_strip_free(ga_device *device, ga_strip *strip) {
+    for (size_t s = 0; strip && s < strip->nsegments; s++)
+        ga_buffer_free(device, &strip->segments[s].buffer);
+    free(strip);
+}
+
+static void free_chunk(ga_device *device, ga_chunk *chunk) {
+    while (chunk->strips) {
+        ga_strip *strip = chunk->strips;
+        chunk->strips = strip->next;
+        ga_strip_free(device, strip);
+    }
+    free(chunk);
+}
+
+void ga_chunk_use(ga_chunk *chunk) {
+    chunk->users++;
+    TAILQ_REMOVE(&chunks, chunk, by_age);
+    TAILQ_INSERT_TAIL(&chunks, chunk, by_age);
+}
+
+void ga_chunk_release(ga_device *device, ga_chunk *chunk) {
+    if (--chunk->users == 0 && !chunk->table)
+        free_chunk(device, chunk);
+}
+
+static void drop_chunk(ga_chunk *chunk) {
+    ga_cached_table *table = chunk->table;
+    ga_chunk **link = &table->ranges[chunk->range];
+    while (*link != chunk)
+        link = &(*link)->next;
+    *link = chunk->next;
+    TAILQ_REMOVE(&chunks, chunk, by_age);
+    for (ga_strip *strip = chunk->strips; strip; strip = strip->next)
+        strip->column->blocks -= chunk->nloaded;
+    table->nchunks--;
+    chunk->table = NULL;
+    if (chunk->users == 0)
+        free_chunk(table->device, chunk);
+}
+
+/* A column's dictionary goes when nothing holds its codes, and the table goes with its last column. */
+static void free_unused(ga_cached_table *table) {
+    if (table->users)
+        return;
+    for (ga_cached_column **link = &table->columns; *link;) {
+        ga_cached_column *column = *link;
+        if (column->blocks) {
+            link = &column->next;
+            continue;
+        }
+        *link = column->next;
+        ga_dictionary_free(column->dictionary);
+        free(column);
+    }
+    if (table->nchunks)
+        return;
+    if (!table->dropped)
+        LIST_REMOVE(table, link);
+    free(table->ranges);
+    free(table);
+}
+
+static void drop_table(ga_cached_table *table) {
+    for (size_t r = 0; r < table->nranges; r++)
+        while (table->ranges[r])
+            drop_chunk(table->ranges[r]);
+    LIST_REMOVE(table, link);
+    table->dropped = true;
+    free_unused(table);
+}
+
+static bool same_relation(const ga_table_key *a, const ga_table_key *b) {
+    return a->database == b->database && a->relation == b->relation;
+}
+
+static ga_cached_table *find_table(const ga_device *device, const ga_table_key *key) {
+    ga_cached_table *table;
+    LIST_FOREACH(table, &tables, link)
+    if (table->device == device && same_relation(&table->key, key))
+        return table;
+    return NULL;
+}
+
+ga_cached_table *ga_cache_open(ga_device *device, const ga_table_key *key) {
+    ga_cached_table *table = find_table(device, key);
+    if (table && memcmp(&table->key, key, sizeof *key) != 0) {
+        drop_table(table);
+        table = NULL;
+    }
+    if (!table) {
+        table = ga_new(sizeof *table);
+        table->key = *key;
+        table->device = device;
+        LIST_INSERT_HEAD(&tables, table, link);
+    }
+    table->users++;
+    return table;
+}
+
+void ga_cache_close(ga_cached_table *table) {
+    table->users--;
+    free_unused(table);
+}
+
+static ga_cached_column *find_column(const ga_cached_table *table, const ga_column_key *key) {
+    ga_cached_column *column = table->columns;
+    while (column && memcmp(&column->key, key, sizeof *key) != 0)
+        column = column->next;
+    return column;
+}
+
+ga_cached_column *ga_cache_column(ga_cached_table *table, const ga_column_key *key, bool text) {
+    ga_cached_column *column = find_column(table, key);
+    if (!column) {
+        column = ga_new(sizeof *column);
+        column->key = *key;
+        column->next = table->columns;
+        table->columns = column;
+    }
+    if (text && !column->dictionary)
+        column->dictionary = ga_dictionary_create(table->device, true);
+    return column;
+}
+
+ga_strip *ga_chunk_strip(const ga_chunk *chunk, const ga_cached_column *column) {
+    ga_strip *strip = chunk->strips;
+    while (strip && strip->column != column)
+        strip = strip->next;
+    return strip;
+}
+
+/* Each was read before anything that the other lacks was written. */
+static bool same_rows(const ga_chunk *a, const ga_chunk *b) {
+    return a->newest_lsn <= b->horizon && b->newest_lsn <= a->horizon &&
+           memcmp(&a->loaded, &b->loaded, sizeof a->loaded) == 0 &&
+           memcmp(a->block_rows, b->block_rows, sizeof a->block_rows) == 0;
+}
+
+static bool covers(const ga_chunk *chunk, const ga_chunk *other) {
+    for (const ga_strip *strip = other->strips; strip; strip = strip->next)
+        if (!ga_chunk_strip(chunk, strip->column))
+            return false;
+    return true;
+}
+
+static void merge_chunk(ga_chunk *into, ga_chunk *from) {
+    for (ga_strip **link = &from->strips; *link;) {
+        ga_strip *strip = *link;
+        if (ga_chunk_strip(into, strip->column)) {
+            link = &strip->next;
+            continue;
+        }
+        *link = strip->next;
+        strip->next = into->strips;
+        into->strips = strip;
+        strip->column->blocks += into->nloaded;
+    }
+    if (from->stamp >= into->stamp) {
+        into->stamp = from->stamp;
+        into->valid = from->valid;
+    }
+    free_chunk(into->table->device, from);
+}
+
+/* Chunks with different rows stay side by side, so that queries on different columns do not undo each other.
+ */
+ga_chunk *ga_cache_publish(ga_cached_table *table, ga_chunk *chunk) {
+    if (table->dropped) {
+        chunk->users++;
+        return chunk;
+    }
+    ga_chunk *newest = table->ranges[chunk->range];
+    if (newest && same_rows(newest, chunk)) {
+        merge_chunk(newest, chunk);
+        chunk = newest;
+    } else {
+        chunk->table = table;
+        chunk->next = newest;
+        table->ranges[chunk->range] = chunk;
+        table->nchunks++;
+        TAILQ_INSERT_TAIL(&chunks, chunk, by_age);
+        for (ga_strip *strip = chunk->strips; strip; strip = strip->next)
+            strip->column->blocks += chunk->nloaded;
+    }
+    for (ga_chunk *older = chunk->next, *next; older; older = next) {
+        next = older->next;
+        if (covers(chunk, older))
+            drop_chunk(older);
+    }
+    ga_chunk_use(chunk);
+    return chunk;
+}
+
+bool ga_cache_evict_oldest(ga_device *device) {
+    ga_chunk *chunk;
+    ga_lock_exclusive(&ga_cache_lock);
+    TAILQ_FOREACH(chunk, &chunks, by_age)
+    if (chunk->users == 0 && chunk->table->device == device)
+        break;
+    bool found = chunk != NULL;
+    if (found) {
+        ga_cached_table *table = chunk->table;
+        drop_chunk(chunk);
+        free_unused(table);
+        device->evictions++;
+    }
+    ga_unlock();
+    return found;
+}
+
+bool ga_cache_make_room(ga_device *device, uint64_t bytes) {
+    while (device->cache_used + bytes > device->cache_limit)
+        if (!ga_cache_evict_oldest(device))
+            return false;
+    return true;
+}
+
+static ga_resident_report report_column(const ga_cached_table *table, const ga_cached_column *column) {
+    ga_resident_report report = {.table = table->key, .column = column->key, .device = table->device->id};
+    report.bytes = column->dictionary ? ga_dictionary_bytes(column->dictionary) : 0;
+    for (size_t r = 0; r < table->nranges; r++) {
+        bool newest = true;
+        for (const ga_chunk *chunk = table->ranges[r]; chunk; chunk = chunk->next) {
+            const ga_strip *strip = ga_chunk_strip(chunk, column);
+            for (size_t s = 0; strip && s < strip->nsegments; s++)
+                report.bytes += strip->segments[s].buffer.bytes;
+            for (unsigned b = 0; strip && newest && b < GA_RANGE_BLOCKS; b++) {
+                report.blocks += ga_block_set_has(&chunk->valid, b);
+                report.rows += ga_block_set_has(&chunk->valid, b) ? chunk->block_rows[b] : 0;
+            }
+            newest &= !strip;
+        }
+    }
+    return report;
+}
+
+uint64_t ga_cache_evict(const ga_table_key *key) {
+    uint64_t bytes = 0;
+    ga_lock_exclusive(&ga_cache_lock);
+    for (ga_cached_table *table = LIST_FIRST(&tables), *next; table; table = next) {
+        next = LIST_NEXT(table, link);
+        if (!same_relation(&table->key, key))
+            continue;
+        for (const ga_cached_column *column = table->columns; column; column = column->next)
+            bytes += report_column(table, column).bytes;
+        drop_table(table);
+    }
+    ga_unlock();
+    return bytes;
+}
+
+uint64_t ga_cache_probe(const ga_device *device, const ga_request *request) {
+    uint64_t blocks = 0;
+    ga_lock_shared(&ga_cache_lock);
+    const ga_cached_table *table = find_table(device, &request->table);
+    if (table && memcmp(&table->key, &request->table, sizeof table->key) == 0) {
+        blocks = table->nchunks * (uint64_t)table->key.range_blocks;
+        for (int c = 0; c < request->plan.ncolumns; c++) {
+            const ga_cached_column *column = find_column(table, &request->columns[c]);
+            blocks = GA_MIN(blocks, column ? column->blocks : 0);
+        }
+    }
+    ga_unlock();
+    return blocks;
+}
+
+size_t ga_cache_list(uint32_t database, ga_resident_report *reports, size_t capacity) {
+    size_t count = 0;
+    const ga_cached_table *table;
+    ga_lock_shared(&ga_cache_lock);
+    LIST_FOREACH(table, &tables, link)
+    for (const ga_cached_column *column = table->columns; column; column = column->next)
+        if (table->key.database == database && column->blocks && count < capacity)
+            reports[count++] = report_column(table, column);
+    ga_unlock();
+    return count;
+}

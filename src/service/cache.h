@@ -1,0 +1,96 @@
+/*
+ * Resident columns. A table is cut into ranges of heap blocks. A chunk holds the rows of some of a range's
+ * blocks, as one strip for each of some of its columns. All of a chunk's strips have the same rows in the
+ * same order, so checking a block checks every column. docs/architecture.md has the protocol.
+ *
+ * A strip never changes once it is in a chunk. Everything else is guarded by ga_cache_lock.
+ */
+#ifndef GA_CACHE_H
+#define GA_CACHE_H
+
+#include <sys/queue.h>
+
+#include "service/dictionary.h"
+
+typedef struct ga_cached_column {
+    struct ga_cached_column *next;
+    ga_column_key key;
+    ga_dictionary *dictionary; /* for text */
+    uint64_t blocks;           /* that were loaded, over all its strips */
+} ga_cached_column;
+
+/* The rows of one batch, packed as tightly as their own statistics allow. */
+typedef struct {
+    uint32_t rows;
+    ga_column column;
+    ga_stats stats;
+    ga_buffer buffer;
+} ga_segment;
+
+typedef struct ga_strip {
+    struct ga_strip *next;
+    ga_cached_column *column;
+    size_t nsegments;
+    ga_segment segments[];
+} ga_strip;
+
+typedef struct ga_chunk {
+    TAILQ_ENTRY(ga_chunk) by_age;
+    struct ga_chunk *next;         /* the range's next older chunk */
+    struct ga_cached_table *table; /* NULL once dropped, while queries still use it */
+    ga_strip *strips;
+    uint32_t range, users;
+    uint32_t rows, nloaded;
+    uint64_t missed; /* all-visible blocks that queries have streamed because it lacks them */
+
+    /* While the visibility map's page has the LSN `stamp`, a valid block whose bit is set is unchanged. */
+    uint64_t stamp;
+    ga_block_set valid;
+
+    /* A loaded block is unchanged while its own LSN is at most `horizon`. */
+    uint64_t horizon, newest_lsn;
+    ga_block_set loaded;
+    uint16_t block_rows[GA_RANGE_BLOCKS];
+} ga_chunk;
+
+typedef struct ga_cached_table {
+    LIST_ENTRY(ga_cached_table) link;
+    ga_table_key key;
+    ga_device *device;
+    bool dropped; /* no longer listed, and freed by its last user */
+    uint32_t users, nchunks;
+    ga_cached_column *columns;
+    ga_chunk **ranges; /* each one's newest chunk */
+    size_t nranges;
+} ga_cached_table;
+
+extern pthread_rwlock_t ga_cache_lock;
+
+/* These need the lock, exclusively. */
+
+/* Finds or makes the table, and drops what is held for the relation's earlier storage. */
+ga_cached_table *ga_cache_open(ga_device *device, const ga_table_key *key);
+void ga_cache_close(ga_cached_table *table);
+ga_cached_column *ga_cache_column(ga_cached_table *table, const ga_column_key *key, bool text);
+ga_strip *ga_chunk_strip(const ga_chunk *chunk, const ga_cached_column *column);
+void ga_chunk_use(ga_chunk *chunk);
+void ga_chunk_release(ga_device *device, ga_chunk *chunk);
+
+/* Takes over a chunk that the caller has filled in, and returns the one in use that now holds its strips. */
+ga_chunk *ga_cache_publish(ga_cached_table *table, ga_chunk *chunk);
+
+/* These take the lock themselves. */
+
+/* Evicts until the cache has room for so many more bytes. Returns false if what is left is in use. */
+bool ga_cache_make_room(ga_device *device, uint64_t bytes);
+bool ga_cache_evict_oldest(ga_device *device);
+
+/* Each answers the message of the same name. */
+uint64_t ga_cache_evict(const ga_table_key *key);
+uint64_t ga_cache_probe(const ga_device *device, const ga_request *request);
+size_t ga_cache_list(uint32_t database, ga_resident_report *reports, size_t capacity);
+
+/* Needs no lock for a strip that is in no chunk. */
+void ga_strip_free(ga_device *device, ga_strip *strip);
+
+#endif

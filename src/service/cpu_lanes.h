@@ -1,0 +1,144 @@
+/* The primitives that kernels are written against, for CPU threads: one lane, and one thread to a block. */
+#ifndef GA_CPU_LANES_H
+#define GA_CPU_LANES_H
+
+#include <sched.h>
+
+#include "core/base.h"
+
+#define GA_LANES 1
+#define GA_BLOCK_THREADS 1
+#define GA_PREFETCHES true
+
+/* Loops over a lane's rows. The second form is for bodies too large to unroll. */
+#define GA_EACH_ROW(i, count) for (int i = 0, i##_end = (count); i < i##_end; i++)
+#define GA_EACH_STEP_ROW GA_EACH_ROW
+
+#define GA_TILES_PER_TAKE 16
+
+typedef struct {
+    uint32_t lane, thread; /* always 0 */
+    uint64_t *local;
+    uint32_t next, end;
+    uint32_t *taken; /* shared by the threads of a launch */
+} ga_worker;
+
+GA_INLINE bool ga_next_tile(ga_worker *worker, uint32_t ntiles, uint32_t *number) {
+    if (worker->next == worker->end) {
+        worker->next = __atomic_fetch_add(worker->taken, GA_TILES_PER_TAKE, __ATOMIC_RELAXED);
+        worker->end = worker->next + GA_TILES_PER_TAKE;
+    }
+    *number = worker->next++;
+    return *number < ntiles;
+}
+
+GA_INLINE void ga_block_sync(void) {
+}
+
+GA_INLINE void ga_pause(void) {
+    sched_yield();
+}
+
+GA_INLINE void ga_prefetch(const void *address) {
+    __builtin_prefetch(address);
+}
+
+/* Among the lanes of a tile. */
+
+GA_INLINE uint64_t ga_lanes_first(uint64_t value) {
+    return value;
+}
+
+#define ga_lanes_max ga_lanes_first
+#define ga_lanes_or ga_lanes_first
+
+GA_INLINE bool ga_lanes_any(bool flag) {
+    return flag;
+}
+
+GA_INLINE uint32_t ga_lanes_sum(uint32_t value) {
+    return value;
+}
+
+GA_INLINE uint32_t ga_lanes_sum_before(const ga_worker *worker, uint32_t value) {
+    return 0;
+}
+
+/* Gives consecutive places from *next to the lanes that want one. */
+GA_INLINE uint64_t ga_lanes_place(const ga_worker *worker, uint64_t *next, bool wanted) {
+    uint64_t place = *next;
+    *next += wanted;
+    return place;
+}
+
+/* Among all threads. */
+
+GA_INLINE uint64_t ga_load_relaxed(const uint64_t *word) {
+    return __atomic_load_n(word, __ATOMIC_RELAXED);
+}
+
+/* For a word that changes only once, from zero. */
+#define ga_load_set_once ga_load_relaxed
+
+GA_INLINE uint64_t ga_load_acquire(const uint64_t *word) {
+    return __atomic_load_n(word, __ATOMIC_ACQUIRE);
+}
+
+GA_INLINE void ga_store_release(uint64_t *word, uint64_t value) {
+    __atomic_store_n(word, value, __ATOMIC_RELEASE);
+}
+
+/* The same two, for words that may be in a local table. */
+#define ga_read_lock_word ga_load_acquire
+#define ga_write_lock_word ga_store_release
+
+/* Returns what the word held, and acquires. */
+GA_INLINE uint64_t ga_compare_swap(uint64_t *word, uint64_t expected, uint64_t value) {
+    __atomic_compare_exchange_n(word, &expected, value, false, __ATOMIC_ACQUIRE, __ATOMIC_ACQUIRE);
+    return expected;
+}
+
+GA_INLINE uint64_t ga_fetch_add(uint64_t *word, uint64_t amount) {
+    return __atomic_fetch_add(word, amount, __ATOMIC_RELAXED);
+}
+
+#define ga_atomic_add (void)ga_fetch_add
+
+GA_INLINE void ga_atomic_or(uint64_t *word, uint64_t flags) {
+    __atomic_fetch_or(word, flags, __ATOMIC_RELAXED);
+}
+
+GA_INLINE void ga_atomic_max(uint64_t *word, uint64_t value) {
+    uint64_t found = ga_load_relaxed(word);
+    while (found < value &&
+           !__atomic_compare_exchange_n(word, &found, value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+    }
+}
+
+/* In local memory. A plane of `size` sums may be stored in any way, so it is read back with ga_local_sum. */
+
+GA_INLINE void ga_local_add(uint64_t *plane, uint32_t size, uint32_t at, int64_t amount) {
+    plane[at] += (uint64_t)amount;
+}
+
+/* Adds one, to a sum that stays below 2^32. */
+GA_INLINE void ga_local_count(uint64_t *plane, uint32_t at) {
+    plane[at]++;
+}
+
+GA_INLINE uint64_t ga_local_sum(const uint64_t *plane, uint32_t size, uint32_t at) {
+    return plane[at];
+}
+
+GA_INLINE void ga_local_max(uint64_t *word, uint64_t value) {
+    *word = GA_MAX(*word, value);
+}
+
+/* Whether the word holds `owner`, which it is set to if it was zero. */
+GA_INLINE bool ga_local_claim(uint32_t *word, uint32_t owner) {
+    if (*word == 0)
+        *word = owner;
+    return *word == owner;
+}
+
+#endif

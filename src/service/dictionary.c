@@ -1,0 +1,103 @@
+#include "service/dictionary.h"
+
+#include <stdlib.h>
+
+#define WORD sizeof(uint64_t)
+
+/* Codes are stored as signed 32-bit integers, and a hash picks among fewer than 2^32 slots. */
+#define MAX_CODES (GA_BIT(30))
+
+ga_dictionary *ga_dictionary_create(ga_device *device, bool cached) {
+    ga_dictionary *dictionary = ga_new(sizeof *dictionary);
+    pthread_rwlock_init(&dictionary->lock, NULL);
+    dictionary->device = device;
+    dictionary->cached = cached;
+    return dictionary;
+}
+
+static void set_size(ga_dictionary *dictionary, uint64_t ncodes, uint64_t words) {
+    uint64_t before = ga_dictionary_bytes(dictionary);
+    dictionary->ncodes = ncodes;
+    dictionary->words = words;
+    if (dictionary->cached)
+        dictionary->device->cache_used += ga_dictionary_bytes(dictionary) - before;
+}
+
+void ga_dictionary_free(ga_dictionary *dictionary) {
+    if (!dictionary)
+        return;
+    set_size(dictionary, 0, 0);
+    ga_buffer *buffers[] = {&dictionary->slots, &dictionary->entries, &dictionary->offsets,
+                            &dictionary->used};
+    for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++)
+        ga_buffer_free(dictionary->device, buffers[i]);
+    pthread_rwlock_destroy(&dictionary->lock);
+    free(dictionary);
+}
+
+static ga_dictionary_view view_of(const ga_dictionary *dictionary) {
+    return (ga_dictionary_view){dictionary->slots.data,         dictionary->entries.data,
+                                dictionary->offsets.data,       dictionary->used.data,
+                                dictionary->slots.bytes / WORD, dictionary->ncodes};
+}
+
+/* Each step waits, so that a failure in the next one leaves the dictionary whole for other threads. */
+static void resize(ga_dictionary *dictionary, ga_buffer *buffer, uint64_t words, uint64_t keep) {
+    ga_device *device = dictionary->device;
+    ga_buffer_allocate(device, &dictionary->spare, words * WORD, keep == 0);
+    if (keep)
+        device->driver.copy(dictionary->spare.data, buffer->data, keep * WORD);
+    ga_buffer_replace(device, buffer, &dictionary->spare);
+    if (buffer == &dictionary->slots) {
+        ga_dictionary_view view = view_of(dictionary);
+        ga_launch(device, GA_KERNEL_rehash_text, &view, dictionary->ncodes);
+    }
+    device->driver.wait();
+}
+
+static void make_room(ga_dictionary *dictionary, uint64_t texts, uint64_t text_words) {
+    uint64_t codes = dictionary->ncodes + texts, words = dictionary->words + text_words + texts;
+    if (codes > MAX_CODES)
+        ga_fail(GA_CANNOT_RUN, "a text column has more than 2^30 distinct values");
+    if (!dictionary->used.data)
+        resize(dictionary, &dictionary->used, 2, 0);
+    if (dictionary->entries.bytes < words * WORD)
+        resize(dictionary, &dictionary->entries, words + words / 2, dictionary->words);
+    if (dictionary->offsets.bytes < codes * WORD)
+        resize(dictionary, &dictionary->offsets, codes + codes / 2, dictionary->ncodes);
+    if (dictionary->slots.bytes <= (codes + codes / 2) * WORD)
+        resize(dictionary, &dictionary->slots, 3 * codes, 0);
+}
+
+void ga_dictionary_encode(ga_dictionary *dictionary, const ga_rows *rows, uint32_t column, uint64_t words) {
+    ga_lock_exclusive(&dictionary->lock);
+    make_room(dictionary, rows->count, words);
+    ga_encode_args args = {.frame = rows->frame, .dictionary = view_of(dictionary), .column = column};
+    ga_rows_launch(rows, GA_KERNEL_encode_text, &args);
+    uint64_t used[2];
+    ga_download(dictionary->device, used, dictionary->used.data, sizeof used);
+    set_size(dictionary, used[0], used[1]);
+    ga_unlock();
+}
+
+void ga_dictionary_find(ga_dictionary *dictionary, const uint64_t *text, ga_value *values, uint32_t count) {
+    ga_lock_shared(&dictionary->lock);
+    if (dictionary->slots.data) {
+        ga_find_text_args args = {view_of(dictionary), text, values, count};
+        ga_launch(dictionary->device, GA_KERNEL_find_text, &args, count);
+        dictionary->device->driver.wait();
+    }
+    ga_unlock();
+}
+
+void ga_dictionary_trim(ga_dictionary *dictionary) {
+    ga_lock_exclusive(&dictionary->lock);
+    uint64_t codes = dictionary->ncodes + 1, words = dictionary->words + 1;
+    if (dictionary->entries.bytes > words * 3 / 2 * WORD)
+        resize(dictionary, &dictionary->entries, words + words / 4, dictionary->words);
+    if (dictionary->offsets.bytes > codes * 3 / 2 * WORD)
+        resize(dictionary, &dictionary->offsets, codes + codes / 4, dictionary->ncodes);
+    if (dictionary->slots.bytes > codes * 5 / 2 * WORD)
+        resize(dictionary, &dictionary->slots, 2 * codes, 0);
+    ga_unlock();
+}

@@ -1,0 +1,33 @@
+/* The distinct texts of one column, on the device. A text's code never changes. Queries can share one. */
+#ifndef GA_DICTIONARY_H
+#define GA_DICTIONARY_H
+
+#include "service/rows.h"
+
+typedef struct {
+    pthread_rwlock_t lock; /* shared to read the buffers, which move as they grow */
+    ga_device *device;
+    ga_buffer slots, entries, offsets, used;
+    ga_buffer spare; /* the next of them, while it is being filled */
+    uint64_t ncodes, words;
+    bool cached;
+} ga_dictionary;
+
+ga_dictionary *ga_dictionary_create(ga_device *device, bool cached);
+void ga_dictionary_free(ga_dictionary *dictionary);
+
+/* Runs encode_text on a column of uploaded rows, whose texts come to at most `words`. */
+void ga_dictionary_encode(ga_dictionary *dictionary, const ga_rows *rows, uint32_t column, uint64_t words);
+
+/* Runs find_text. */
+void ga_dictionary_find(ga_dictionary *dictionary, const uint64_t *text, ga_value *values, uint32_t count);
+
+/* Gives back the room that was set aside for texts that turned out not to be new. */
+void ga_dictionary_trim(ga_dictionary *dictionary);
+
+/* The most that it takes once trimmed, which is what counts as resident data. */
+static inline uint64_t ga_dictionary_bytes(const ga_dictionary *dictionary) {
+    return (dictionary->words * 3 / 2 + dictionary->ncodes * 4) * sizeof(uint64_t);
+}
+
+#endif

@@ -1,0 +1,11 @@
+/* Brings batches from backends onto the device, and hands their rows to the query and the cache. */
+#ifndef GA_INGEST_H
+#define GA_INGEST_H
+
+#include "service/residency.h"
+
+/* Each batch is the start of a slot, and is no longer needed on return. `rows` is working space. */
+void ga_ingest(ga_query *query, ga_residency *residency, ga_rows *rows, ga_batch *const *batches,
+               size_t count);
+
+#endif

@@ -1,0 +1,152 @@
+/*
+ * gpuagg-service: owns the devices of one PostgreSQL cluster. The extension starts it, in the data directory,
+ * and it runs until its lifeline closes.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "service/cache.h"
+#include "service/job.h"
+
+typedef struct {
+    ga_peer *peer; /* NULL once a job has taken it over */
+} session;
+
+static void answer_question(const ga_peer *peer, uint32_t type) {
+    void *segment = peer->segment->memory;
+    const ga_request request = *(const ga_request *)segment;
+    ga_message reply = {.type = GA_MSG_DONE};
+    GA_REQUIRE(request.plan.ncolumns <= GA_MAX_COLUMNS);
+    if (type == GA_MSG_STATUS) {
+        ga_report_status(&request, segment);
+    } else if (type == GA_MSG_LIST) {
+        reply.value =
+            ga_cache_list(request.table.database, segment, GA_SEGMENT_BYTES / sizeof(ga_resident_report));
+    } else if (type == GA_MSG_PROBE) {
+        const ga_device *device = ga_device_for(&request);
+        reply.number = device->id;
+        reply.value = ga_cache_probe(device, &request);
+    } else {
+        GA_REQUIRE(type == GA_MSG_EVICT);
+        reply.value = ga_cache_evict(&request.table);
+    }
+    ga_peer_send(peer, &reply);
+}
+
+static void converse(void *argument) {
+    session *self = argument;
+    ga_message message;
+    ga_peer_greet(self->peer);
+    while (ga_peer_receive(self->peer, &message)) {
+        if (message.type == GA_MSG_JOIN) {
+            ga_job_join(self->peer, message.value);
+            self->peer = NULL;
+            return;
+        }
+        if (message.type == GA_MSG_START && !ga_job_run(self->peer))
+            return;
+        /* A job ends once it has sent its last batch, before the backend has freed them all. */
+        if (message.type != GA_MSG_START && message.type != GA_MSG_FREE)
+            answer_question(self->peer, message.type);
+    }
+}
+
+static void *serve(void *peer) {
+    session self = {peer};
+    ga_message failure;
+    if (!ga_try(converse, &self, &failure))
+        ga_peer_send(self.peer, &failure);
+    if (self.peer)
+        ga_peer_close(self.peer);
+    return NULL;
+}
+
+/* Never calls the driver, so it cannot be stuck there. */
+static void *watch_lifeline(void *unused) {
+    char byte;
+    TEMP_FAILURE_RETRY(read(GA_LIFELINE_FD, &byte, 1));
+    _exit(0);
+}
+
+static void exit_quietly(int signal_number) {
+    _exit(0);
+}
+
+static _Noreturn void die(const char *action) {
+    fprintf(stderr, "could not %s: %s\n", action, strerror(errno));
+    _exit(1);
+}
+
+/* Under memory pressure the kernel should pick this process, whose death harms nothing. */
+static void volunteer_for_oom(void) {
+    FILE *file = fopen("/proc/self/oom_score_adj", "we");
+    if (file) {
+        fputs("1000", file);
+        fclose(file);
+    }
+}
+
+static void raise_descriptor_limit(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+/* Only the holder of the lock may replace the socket. Of several services started at once, the rest exit. */
+static int listen_alone(void) {
+    int lock = open(GA_LOCK_PATH, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (lock < 0)
+        die("open " GA_LOCK_PATH);
+    if (flock(lock, LOCK_EX | LOCK_NB) != 0) {
+        if (errno == EWOULDBLOCK)
+            _exit(0);
+        die("lock " GA_LOCK_PATH);
+    }
+    struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = GA_SOCKET_PATH};
+    int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    unlink(GA_SOCKET_PATH);
+    if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof address) != 0 ||
+        listen(listener, SOMAXCONN) != 0)
+        die("listen on " GA_SOCKET_PATH);
+    return listener;
+}
+
+int main(int argc, char **argv) {
+    if (argc > 1) {
+        puts("gpuagg-service " GA_VERSION "\nThe gpuagg extension starts this program when it is needed.");
+        return strcmp(argv[1], "--version") != 0 && strcmp(argv[1], "--help") != 0;
+    }
+    signal(SIGTERM, exit_quietly);
+    signal(SIGQUIT, exit_quietly);
+    signal(SIGINT, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);
+    volunteer_for_oom();
+    raise_descriptor_limit();
+    if (!ga_start_thread(watch_lifeline, NULL))
+        die("start a thread");
+    for (int listener = listen_alone();;) {
+        int connected = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+        ga_peer *peer = connected >= 0 ? calloc(1, sizeof *peer) : NULL;
+        if (peer) {
+            peer->socket = connected;
+            if (ga_start_thread(serve, peer))
+                continue;
+        }
+        /* Out of descriptors, memory or threads: the backend falls back, and others may have finished soon.
+         */
+        free(peer);
+        if (connected >= 0)
+            close(connected);
+        usleep(10000);
+    }
+}

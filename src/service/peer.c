@@ -1,0 +1,116 @@
+#include "service/peer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* Making and pinning a segment takes longer than starting a parallel worker, so a few are kept. */
+#define MAX_IDLE_SEGMENTS 32
+
+static pthread_mutex_t pool_lock = PTHREAD_MUTEX_INITIALIZER;
+static ga_shared_segment *idle_segments;
+static long nidle;
+
+static void destroy_segment(ga_shared_segment *segment) {
+    if (segment->pinned_by)
+        segment->pinned_by->driver.unpin(segment->memory);
+    if (segment->memory)
+        munmap(segment->memory, GA_SEGMENT_BYTES);
+    if (segment->descriptor >= 0)
+        close(segment->descriptor);
+    free(segment);
+}
+
+/* The pages exist and the size is sealed, because a SIGBUS in a backend would restart the cluster. */
+static void create_segment(ga_peer *peer) {
+    ga_shared_segment *segment = peer->segment = ga_new(sizeof *segment);
+    int descriptor = segment->descriptor = memfd_create("gpuagg", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    void *memory = MAP_FAILED;
+    if (descriptor >= 0 && fallocate(descriptor, 0, 0, GA_SEGMENT_BYTES) == 0 &&
+        fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+        memory = mmap(NULL, GA_SEGMENT_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    if (memory == MAP_FAILED)
+        ga_fail(GA_CANNOT_RUN, "the service could not create shared memory: %m");
+    segment->memory = memory;
+}
+
+static void send_hello(const ga_peer *peer) {
+    ga_message hello = {.type = GA_MSG_HELLO, .number = GA_PROTOCOL, .value = (uint64_t)getppid()};
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof(int))];
+    } control = {
+        .header = {.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+    memcpy(CMSG_DATA(&control.header), &peer->segment->descriptor, sizeof(int));
+    struct iovec body = {&hello, sizeof hello};
+    struct msghdr packet = {
+        .msg_iov = &body, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+    sendmsg(peer->socket, &packet, MSG_NOSIGNAL);
+}
+
+void ga_peer_greet(ga_peer *peer) {
+    struct ucred caller;
+    socklen_t size = sizeof caller;
+    if (getsockopt(peer->socket, SOL_SOCKET, SO_PEERCRED, &caller, &size) != 0 || caller.uid != geteuid())
+        ga_fail(GA_CANNOT_RUN, "the service only serves the cluster's own account");
+    ga_message hello;
+    if (!ga_peer_receive(peer, &hello) || hello.type != GA_MSG_HELLO || hello.number != GA_PROTOCOL)
+        ga_fail(GA_CANNOT_RUN, "the service is of another version than the library; restart the server");
+
+    pthread_mutex_lock(&pool_lock);
+    peer->segment = idle_segments;
+    if (peer->segment) {
+        idle_segments = peer->segment->next;
+        nidle--;
+    }
+    pthread_mutex_unlock(&pool_lock);
+    if (!peer->segment)
+        create_segment(peer);
+    send_hello(peer);
+}
+
+bool ga_peer_receive(ga_peer *peer, ga_message *message) {
+    ssize_t size = TEMP_FAILURE_RETRY(recv(peer->socket, message, sizeof *message, 0));
+    if (size <= 0) {
+        peer->done_writing = true;
+        return false;
+    }
+    GA_REQUIRE(size == sizeof *message);
+    return true;
+}
+
+void ga_peer_send(const ga_peer *peer, const ga_message *message) {
+    TEMP_FAILURE_RETRY(send(peer->socket, message, sizeof *message, MSG_NOSIGNAL));
+}
+
+void ga_peer_pin(const ga_peer *peer, const ga_device *device) {
+    if (!peer->segment->pinned_by && device->driver.pin(peer->segment->memory, GA_SEGMENT_BYTES))
+        peer->segment->pinned_by = device;
+}
+
+void ga_peer_close(ga_peer *peer) {
+    ga_shared_segment *segment = peer->segment;
+
+    /* Closing with messages unread would reset the connection, and lose the last one sent. */
+    ga_message unread;
+    shutdown(peer->socket, SHUT_RD);
+    while (recv(peer->socket, &unread, sizeof unread, MSG_DONTWAIT) > 0) {
+    }
+    close(peer->socket);
+
+    pthread_mutex_lock(&pool_lock);
+    if (segment && peer->done_writing &&
+        nidle < GA_MIN(2 * sysconf(_SC_NPROCESSORS_ONLN), MAX_IDLE_SEGMENTS)) {
+        segment->next = idle_segments;
+        idle_segments = segment;
+        segment = NULL;
+        nidle++;
+    }
+    pthread_mutex_unlock(&pool_lock);
+    if (segment)
+        destroy_segment(segment);
+    free(peer);
+}

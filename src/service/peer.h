@@ -1,0 +1,39 @@
+/* The service's end of a connection. */
+#ifndef GA_PEER_H
+#define GA_PEER_H
+
+#include "service/memory.h"
+
+typedef struct ga_shared_segment {
+    struct ga_shared_segment *next;
+    int descriptor;
+    char *memory;
+    const ga_device *pinned_by;
+} ga_shared_segment;
+
+typedef struct {
+    int socket;
+    ga_shared_segment *segment;
+    bool done_writing; /* the backend has let go of the segment, so another may have it */
+} ga_peer;
+
+/* Checks who is calling and which protocol it speaks, and gives it a segment. */
+void ga_peer_greet(ga_peer *peer);
+
+/* Returns false if the backend has closed the connection. */
+bool ga_peer_receive(ga_peer *peer, ga_message *message);
+
+/* A backend that has gone is noticed at the next receive. */
+void ga_peer_send(const ga_peer *peer, const ga_message *message);
+
+void ga_peer_pin(const ga_peer *peer, const ga_device *device);
+
+static inline ga_batch *ga_peer_slot(const ga_peer *peer, uint32_t slot) {
+    GA_REQUIRE(slot < GA_SLOTS);
+    return (ga_batch *)(peer->segment->memory + slot * GA_SLOT_BYTES);
+}
+
+/* Frees the peer too. */
+void ga_peer_close(ga_peer *peer);
+
+#endif

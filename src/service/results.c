@@ -1,0 +1,162 @@
+#include "service/results.h"
+
+#include "service/top.h"
+
+/* For a table this small, room for every slot is cheaper than counting the groups first. */
+#define SMALL_TABLE ((uint64_t)1 << 20)
+
+#define WORD sizeof(uint64_t)
+
+/* Only has the planes that the values can need. */
+static ga_column result_column(ga_scratch *scratch, const ga_layout *layout, ga_result result,
+                               uint64_t rows) {
+    if (result.function == GA_RESULT_ROWS || result.function == GA_RESULT_COUNT)
+        return ga_scratch_column(scratch, rows, false, false);
+    bool key = result.function == GA_RESULT_KEY;
+    const ga_cells *cells = &layout->cells[key ? layout->keys[result.source].operand : result.source];
+    bool numeric = result.kind == GA_NUMERIC, irregular = numeric && !cells->plain;
+    bool high = result.kind == GA_UUID || irregular || (numeric && result.function == GA_RESULT_SUM);
+    bool nullable = key ? layout->keys[result.source].marks > 0 : cells->nulls || layout->nkeys == 0;
+    ga_column column = ga_scratch_column(scratch, rows, high, nullable || irregular);
+    column.tag = numeric ? cells->scale : 0;
+    return column;
+}
+
+void ga_results_prepare(ga_results *results, ga_query *query) {
+    const ga_plan *plan = query->plan;
+    ga_groups *groups = &query->groups;
+    ga_rows *rows = &results->rows;
+    uint64_t start = ga_now();
+    results->query = query;
+    rows->scratch.device = results->batch_scratch.device = query->device;
+    ga_groups_add(groups, &query->pending);
+    ga_rows_free(&query->pending);
+
+    const ga_layout *layout = &groups->layout;
+    uint64_t capacity =
+        layout->key_words == 0 && layout->slots <= SMALL_TABLE ? layout->slots : ga_groups_count(groups);
+    ga_column columns[GA_MAX_RESULTS];
+    uint8_t kinds[GA_MAX_FRAME_COLUMNS];
+    ga_finalize_args args = {.nresults = plan->nresults};
+    ga_rows_reset(rows, (uint32_t)plan->nresults + plan->groups.stores);
+    for (int r = 0; r < plan->nresults; r++) {
+        args.results[r] = plan->results[r];
+        kinds[r] = plan->results[r].kind;
+        columns[r] = result_column(&rows->scratch, layout, plan->results[r], capacity);
+    }
+    memcpy(kinds + plan->nresults, plan->group_kinds, plan->groups.stores);
+    args.columns = ga_scratch_upload(&rows->scratch, columns, plan->nresults * sizeof *columns);
+    results->count = query->summary.groups = ga_groups_finalize(groups, &args);
+    query->summary.growths = groups->growths;
+    ga_groups_free(groups);
+    memcpy(ga_rows_add(rows, (uint32_t)results->count), columns, plan->nresults * sizeof *columns);
+
+    uint64_t top_n = plan->nsort_keys && query->request->top_n < results->count ? query->request->top_n : 0;
+    if (results->count && (top_n || plan->groups.count))
+        ga_rows_evaluate(rows, &query->programs, plan->groups, plan->group_kinds);
+    if (top_n || rows->frame.live)
+        results->chosen = ga_select_top(rows, kinds, plan, top_n, &results->count);
+    query->summary.returned_groups = results->count;
+    ga_query_charge(query, GA_STAGE_FINALIZE, &start);
+}
+
+/* Lays out a batch of so many rows whose bytes are at `image` on the device. Returns where its text starts.
+ */
+static size_t lay_out_batch(const ga_results *results, uint32_t rows, ga_batch *batch, char *image,
+                            ga_emit_column *columns) {
+    const ga_plan *plan = results->query->plan;
+    size_t at = GA_BATCH_HEADER;
+    for (int r = 0; r < plan->nreturned; r++) {
+        const ga_column *from = &results->rows.columns[r];
+        ga_batch_column *sent = &batch->columns[r];
+        *sent = (ga_batch_column){.data = (uint32_t)at, .width = WORD, .tag = from->tag};
+        columns[r].from = *from;
+        columns[r].to = (ga_column){.data = image + at, .width = WORD};
+        at += rows * WORD;
+        if (from->high) {
+            sent->high = (uint32_t)at;
+            columns[r].to.high = (int64_t *)(image + at);
+            at += rows * WORD;
+        }
+        if (from->tags) {
+            sent->tags = (uint32_t)at;
+            columns[r].to.tags = (uint8_t *)image + at;
+            at += GA_ROUND_UP(rows, WORD);
+        }
+    }
+    return at;
+}
+
+/* Points text columns at their dictionaries, which stay locked. Returns how many there are. */
+static int lock_dictionaries(ga_results *results, ga_emit_column *columns) {
+    const ga_plan *plan = results->query->plan;
+    uint64_t average_words = 0;
+    int locked = 0;
+    for (int r = 0; r < plan->nreturned; r++) {
+        columns[r] = (ga_emit_column){0};
+        if (plan->results[r].kind != GA_TEXT)
+            continue;
+        ga_dictionary *dictionary =
+            results->query->dictionaries[plan->operands[plan->keys[plan->results[r].source]]];
+        ga_lock_shared(&dictionary->lock);
+        locked++;
+        columns[r].entries = dictionary->entries.data;
+        columns[r].offsets = dictionary->offsets.data;
+        average_words += dictionary->ncodes ? GA_DIV_UP(dictionary->words, dictionary->ncodes) - 1 : 0;
+    }
+    if (results->sent == 0)
+        results->text_words_per_row = average_words;
+    return locked;
+}
+
+void ga_results_write(ga_results *results, ga_batch *batch) {
+    const ga_plan *plan = results->query->plan;
+    const ga_device *device = results->query->device;
+    ga_scratch *scratch = &results->batch_scratch;
+    ga_emit_column columns[GA_MAX_RESULTS];
+    int locked = lock_dictionaries(results, columns);
+    size_t row_bytes = 1, room = GA_SLOT_BYTES - GA_BATCH_HEADER - plan->nreturned * WORD;
+    for (int r = 0; r < plan->nreturned; r++)
+        row_bytes +=
+            WORD + (results->rows.columns[r].high ? WORD : 0) + (results->rows.columns[r].tags != NULL);
+
+    uint64_t rows = results->count - results->sent, text_used = 0;
+    for (;; rows /= 2) {
+        if (rows == 0)
+            ga_fail(GA_CANNOT_RUN, "a result row is too large");
+        rows = GA_MIN(rows, GA_MAX(room / (row_bytes + results->text_words_per_row * WORD * 9 / 8), 1));
+        ga_scratch_reset(scratch);
+        char *image = device->driver.host_memory ? (char *)batch : ga_scratch_take(scratch, GA_SLOT_BYTES);
+        size_t text = lay_out_batch(results, (uint32_t)rows, batch, image, columns);
+        ga_emit_args args = {.columns =
+                                 ga_scratch_upload(scratch, columns, plan->nreturned * sizeof *columns),
+                             .rows = results->chosen,
+                             .text = (uint64_t *)(image + text),
+                             .text_used = locked ? ga_scratch_zeroed(scratch, WORD) : NULL,
+                             .text_words = (GA_SLOT_BYTES - text) / WORD,
+                             .ncolumns = plan->nreturned,
+                             .first = (uint32_t)results->sent,
+                             .count = (uint32_t)rows};
+        ga_launch(device, GA_KERNEL_emit, &args, rows);
+        if (locked)
+            ga_download(device, &text_used, args.text_used, WORD);
+        results->text_words_per_row = GA_DIV_UP(text_used, rows);
+        if (text_used > args.text_words)
+            continue;
+        if (image != (char *)batch)
+            ga_download(device, (char *)batch + GA_BATCH_HEADER, image + GA_BATCH_HEADER,
+                        text + text_used * WORD - GA_BATCH_HEADER);
+        batch->rows = (uint32_t)rows;
+        batch->text = (uint32_t)text;
+        batch->text_words = (uint32_t)text_used;
+        break;
+    }
+    while (locked--)
+        ga_unlock();
+    results->sent += rows;
+}
+
+void ga_results_free(ga_results *results) {
+    ga_rows_free(&results->rows);
+    ga_scratch_free(&results->batch_scratch);
+}
