@@ -1,0 +1,82 @@
+\echo Use "CREATE EXTENSION gpuagg" to load this file. \quit
+
+CREATE FUNCTION gpuagg_status(
+    OUT device text, OUT device_name text, OUT service_pid integer,
+    OUT memory_used bigint, OUT memory_limit bigint, OUT cache_used bigint, OUT cache_limit bigint,
+    OUT version text, OUT cuda_version text, OUT no_gpu_reason text)
+AS 'MODULE_PATHNAME' LANGUAGE c;
+
+CREATE FUNCTION gpuagg_prewarm(relation regclass, columns name[] DEFAULT NULL) RETURNS bigint
+AS 'MODULE_PATHNAME' LANGUAGE c;
+
+CREATE FUNCTION gpuagg_evict(relation regclass) RETURNS bigint
+AS 'MODULE_PATHNAME' LANGUAGE c STRICT;
+
+CREATE FUNCTION gpuagg_list_resident(
+    OUT relation regclass, OUT attname name, OUT device text,
+    OUT rows bigint, OUT blocks bigint, OUT table_blocks bigint, OUT bytes bigint)
+RETURNS SETOF record AS 'MODULE_PATHNAME' LANGUAGE c;
+
+CREATE VIEW gpuagg_resident AS
+SELECT relation, attname, device, rows, blocks, table_blocks,
+       least(blocks::float8 / greatest(table_blocks, 1)::float8, 1) AS resident_share, bytes
+FROM gpuagg_list_resident();
+
+CREATE FUNCTION gpuagg_list_stats(
+    OUT device text, OUT queries bigint, OUT failures bigint, OUT streamed_rows bigint,
+    OUT resident_rows bigint, OUT loaded_rows bigint, OUT evictions bigint)
+RETURNS SETOF record AS 'MODULE_PATHNAME' LANGUAGE c;
+
+CREATE VIEW gpuagg_stats AS SELECT * FROM gpuagg_list_stats();
+
+GRANT SELECT ON gpuagg_resident, gpuagg_stats TO PUBLIC;
+
+-- The planner asks this function what a gpu_* aggregate costs, which loads the library in time to plan it.
+CREATE FUNCTION gpuagg_support(internal) RETURNS internal AS 'MODULE_PATHNAME' LANGUAGE c STRICT;
+
+-- Each gpu_* aggregate is the built-in one, with a copy of its transition function that has that support.
+DO $$
+DECLARE
+    builtin record;
+    step text;
+BEGIN
+    FOR builtin IN
+        SELECT p.proname, a.*, t.prosrc, t.proisstrict,
+               pg_catalog.oidvectortypes(p.proargtypes) AS arguments,
+               pg_catalog.oidvectortypes(t.proargtypes) AS step_arguments
+        FROM pg_catalog.pg_aggregate a
+        JOIN pg_catalog.pg_proc p ON p.oid = a.aggfnoid::oid
+        JOIN pg_catalog.pg_proc t ON t.oid = a.aggtransfn::oid
+        WHERE p.pronamespace = 'pg_catalog'::regnamespace::oid AND (
+            p.proname = 'count'
+            OR p.proname IN ('sum', 'avg', 'min', 'max')
+                AND p.proargtypes[0] = ANY ('{int2,int4,int8,float4,float8,numeric}'::regtype[]::oid[])
+            OR p.proname IN ('min', 'max')
+                AND p.proargtypes[0] = ANY ('{date,time,timestamp,timestamptz,text}'::regtype[]::oid[]))
+        ORDER BY p.oid
+    LOOP
+        step := pg_catalog.concat('gpuagg_', builtin.proname, '_', builtin.prosrc);
+        EXECUTE pg_catalog.format(
+            'CREATE FUNCTION %I(%s) RETURNS %s AS %L LANGUAGE internal IMMUTABLE PARALLEL SAFE %s '
+            'SUPPORT gpuagg_support',
+            step, builtin.step_arguments, builtin.aggtranstype::regtype, builtin.prosrc,
+            CASE WHEN builtin.proisstrict THEN 'STRICT' END);
+        EXECUTE pg_catalog.format(
+            'CREATE AGGREGATE %I(%s) (%s)',
+            pg_catalog.concat('gpu_', builtin.proname), coalesce(nullif(builtin.arguments, ''), '*'),
+            pg_catalog.concat_ws(', ',
+                pg_catalog.format('SFUNC = %I, STYPE = %s, SSPACE = %s, COMBINEFUNC = %s, PARALLEL = SAFE',
+                    step, builtin.aggtranstype::regtype, builtin.aggtransspace, builtin.aggcombinefn),
+                CASE WHEN builtin.aggfinalfn::oid <> 0::oid
+                    THEN pg_catalog.format('FINALFUNC = %s', builtin.aggfinalfn) END,
+                CASE WHEN builtin.aggserialfn::oid <> 0::oid THEN pg_catalog.format(
+                    'SERIALFUNC = %s, DESERIALFUNC = %s', builtin.aggserialfn, builtin.aggdeserialfn) END,
+                CASE WHEN builtin.agginitval IS NOT NULL
+                    THEN pg_catalog.format('INITCOND = %L', builtin.agginitval) END));
+    END LOOP;
+END
+$$;
+
+CREATE FUNCTION gpuagg_advise_preloading() RETURNS void AS 'MODULE_PATHNAME' LANGUAGE c;
+SELECT gpuagg_advise_preloading();
+DROP FUNCTION gpuagg_advise_preloading();

@@ -1,0 +1,116 @@
+/*
+ * The postmaster restarts the cluster if one of its own children is killed, so the service is a grandchild.
+ * This worker does as little as it can: it starts the service, copies its output to the server log, and reaps
+ * it.
+ */
+#include "client/supervisor.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "postmaster/interrupt.h"
+#include "storage/ipc.h"
+#include "storage/latch.h"
+
+#include "core/protocol.h"
+
+/* How long shutdown waits for the service: once to exit, and once more after killing it. */
+#define EXIT_TIMEOUT_MS 3000
+#define REAP_INTERVAL_MS 5
+
+static pid_t service;
+static int lifeline, output;
+
+BackgroundWorkerHandle *ga_start_supervisor(void) {
+    BackgroundWorkerHandle *handle;
+    BackgroundWorker worker = {.bgw_name = "gpuagg supervisor",
+                               .bgw_type = "gpuagg supervisor",
+                               .bgw_flags = BGWORKER_SHMEM_ACCESS,
+                               .bgw_start_time = BgWorkerStart_ConsistentState,
+                               .bgw_restart_time = BGW_NEVER_RESTART,
+                               .bgw_library_name = "gpuagg",
+                               .bgw_function_name = "gpuagg_supervisor_main"};
+    return RegisterDynamicBackgroundWorker(&worker, &handle) ? handle : NULL;
+}
+
+/* Logs whatever the service has written. Returns false once it has closed its output. */
+static bool relay_output(void) {
+    char text[PIPE_BUF + 1], *rest;
+    ssize_t size;
+    while ((size = read(output, text, sizeof text - 1)) > 0) {
+        text[size] = 0;
+        for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+            ereport(LOG, errmsg_internal("gpuagg-service: %s", line));
+    }
+    return size < 0 && (errno == EAGAIN || errno == EINTR);
+}
+
+static bool reap_service(void) {
+    for (int waited = 0; waited < EXIT_TIMEOUT_MS; waited += REAP_INTERVAL_MS) {
+        int status;
+        pid_t ended = waitpid(service, &status, WNOHANG);
+        relay_output();
+        if (ended > 0 && status != 0)
+            ereport(LOG, errmsg("gpuagg-service stopped: %s", wait_result_to_str(status)));
+        if (ended != 0)
+            return true;
+        pg_usleep(REAP_INTERVAL_MS * 1000L);
+    }
+    return false;
+}
+
+static void stop_service(int code, Datum argument) {
+    close(lifeline);
+    if (!reap_service() && kill(service, SIGKILL) == 0)
+        reap_service();
+}
+
+/* The service inherits no descriptor but its three standard ones, and no signal settings. */
+static void spawn_service(void) {
+    char *arguments[] = {psprintf("%s/gpuagg-service", pkglib_path), NULL};
+    int to_service[2], from_service[2];
+    if (pipe2(to_service, O_CLOEXEC) != 0 || pipe2(from_service, O_CLOEXEC | O_NONBLOCK) != 0)
+        ereport(FATAL, errcode(ERRCODE_SYSTEM_ERROR), errmsg("could not create a pipe: %m"));
+    posix_spawn_file_actions_t files;
+    posix_spawn_file_actions_init(&files);
+    posix_spawn_file_actions_adddup2(&files, to_service[0], GA_LIFELINE_FD);
+    posix_spawn_file_actions_adddup2(&files, from_service[1], STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&files, from_service[1], STDERR_FILENO);
+    posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
+
+    posix_spawnattr_t attributes;
+    sigset_t none, all;
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+
+    errno = posix_spawn(&service, arguments[0], &files, &attributes, arguments, environ);
+    if (errno != 0)
+        ereport(FATAL, errcode_for_file_access(), errmsg("could not start \"%s\": %m", arguments[0]));
+    close(to_service[0]);
+    close(from_service[1]);
+    lifeline = to_service[1];
+    output = from_service[0];
+}
+
+void gpuagg_supervisor_main(Datum argument) {
+    pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
+    BackgroundWorkerUnblockSignals();
+    spawn_service();
+    before_shmem_exit(stop_service, 0);
+    while (!ShutdownRequestPending && relay_output()) {
+        WaitLatchOrSocket(MyLatch, WL_LATCH_SET | WL_SOCKET_READABLE | WL_EXIT_ON_PM_DEATH, output, -1,
+                          PG_WAIT_EXTENSION);
+        ResetLatch(MyLatch);
+    }
+    proc_exit(0);
+}

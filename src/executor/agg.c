@@ -1,0 +1,185 @@
+/* GpuAgg returns the device's groups or, if anything goes wrong before the first, those of PostgreSQL's plan.
+ */
+#include "executor/agg.h"
+
+#include "catalog/objectaccess.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "extension/settings.h"
+#include "planner/hook.h"
+
+static void check_function(Oid function, ObjectType type) {
+    AclResult access = GA_FUNCTION_ACCESS(function, GetUserId());
+    if (access != ACLCHECK_OK)
+        aclcheck_error(access, type, get_func_name(function));
+    InvokeFunctionExecuteHook(function);
+}
+
+/* The nodes that this one replaces would have made these checks. */
+static void check_privileges(const CustomScan *plan) {
+    ListCell *cell;
+    foreach (cell, plan->custom_scan_tlist) {
+        const Expr *output = lfirst_node(TargetEntry, cell)->expr;
+        if (IsA(output, Aggref))
+            check_function(((const Aggref *)output)->aggfnoid, OBJECT_AGGREGATE);
+    }
+    foreach (cell, (List *)list_nth(plan->custom_private, GA_PRIVATE_FUNCTIONS))
+        check_function(lfirst_oid(cell), OBJECT_FUNCTION);
+}
+
+/* A condition that holds for all rows or none puts a Result above the GpuFeed. */
+static GaFeedState *find_feed(PlanState *node) {
+    return IsA(node, CustomScanState) ? (GaFeedState *)node : find_feed(outerPlanState(node));
+}
+
+static void begin(CustomScanState *node, EState *estate, int flags) {
+    GaAggState *state = (GaAggState *)node;
+    const CustomScan *plan = (CustomScan *)node->ss.ps.plan;
+    check_privileges(plan);
+    state->spec = ga_unwrap_spec(list_nth(plan->custom_private, GA_PRIVATE_SPEC));
+    state->device = state->spec->device;
+    state->flags = flags & ~(EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD | EXEC_FLAG_MARK);
+    state->run_memory = AllocSetContextCreate(CurrentMemoryContext, "gpuagg run", ALLOCSET_SMALL_SIZES);
+    int nconstants = state->spec->plan.nconstants + (state->spec->plan.nsort_keys ? 2 : 0);
+    state->constants =
+        ExecInitExprList(list_truncate(list_copy(plan->custom_exprs), nconstants), &node->ss.ps);
+
+    Plan *feeder = list_nth(plan->custom_plans, GA_CHILD_FEED);
+    if (IsA(feeder, Gather)) {
+        state->gather = memcpy(palloc(sizeof(Gather)), feeder, sizeof(Gather));
+        state->planned_workers = state->gather->num_workers;
+        feeder = &state->gather->plan;
+    }
+    state->feeder = ExecInitNode(feeder, estate, state->flags);
+    state->feed = find_feed(state->feeder);
+    node->custom_ps = list_make1(state->feeder);
+}
+
+/* A connection with results outstanding is closed, which is how the service learns to drop them. */
+static void end_run(GaAggState *state) {
+    if (state->connection && state->phase == GA_ON_DEVICE && state->reader.left == 0)
+        ga_release(state->connection);
+    MemoryContextReset(state->run_memory);
+    state->connection = NULL;
+}
+
+static void set_up_fallback(GaAggState *state) {
+    const CustomScan *plan = (CustomScan *)state->css.ss.ps.plan;
+    EState *estate = state->css.ss.ps.state;
+    MemoryContext outer = MemoryContextSwitchTo(estate->es_query_cxt);
+    if (!state->fallback) {
+        state->fallback = ExecInitNode(list_nth(plan->custom_plans, GA_CHILD_FALLBACK), estate, state->flags);
+        state->css.custom_ps = lappend(state->css.custom_ps, state->fallback);
+        ga_connect_replay(state->fallback, state->feeder);
+    }
+    if (state->feed->child && state->feeder_used)
+        ExecReScan(state->feeder);
+    MemoryContextSwitchTo(outer);
+}
+
+static void fall_back(GaAggState *state) {
+    ga_status status = state->connection->failure.number;
+    state->fallback_reason =
+        MemoryContextStrdup(state->css.ss.ps.state->es_query_cxt, state->connection->failure.text);
+    end_run(state);
+    if (state->spec->load_only)
+        ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR),
+                errmsg("could not load the table's columns: %s", state->fallback_reason));
+    if (ga_settings.mode == GA_MODE_REQUIRE && status != GA_DATA_ERROR)
+        ga_raise_required(state->fallback_reason);
+    set_up_fallback(state);
+    state->phase = GA_FALLEN_BACK;
+
+    /* An error in the data must be PostgreSQL's own, so its plan gets the chance to raise it first. */
+    if (ga_settings.mode == GA_MODE_REQUIRE) {
+        for (TupleTableSlot *row = ExecProcNode(state->fallback); !TupIsNull(row);)
+            row = ExecProcNode(state->fallback);
+        ga_raise_required(state->fallback_reason);
+    }
+}
+
+/* The fallback plan has the same target list, but our parent counts on a virtual tuple. */
+static TupleTableSlot *next_from_fallback(GaAggState *state) {
+    TupleTableSlot *row = ExecProcNode(state->fallback), *result = state->css.ss.ps.ps_ResultTupleSlot;
+    ExecClearTuple(result);
+    if (TupIsNull(row))
+        return NULL;
+    slot_getallattrs(row);
+    memcpy(result->tts_values, row->tts_values, result->tts_tupleDescriptor->natts * sizeof(Datum));
+    memcpy(result->tts_isnull, row->tts_isnull, result->tts_tupleDescriptor->natts * sizeof(bool));
+    return ExecStoreVirtualTuple(result);
+}
+
+static TupleTableSlot *finish_reading(GaAggState *state) {
+    if (state->connection && state->connection->failed)
+        ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR),
+                errmsg("gpuagg failed after it had returned rows: %s", state->connection->failure.text),
+                errhint("Run the query again."));
+    if (state->spec->load_only)
+        ga_prewarm.loaded_rows = state->summary.loaded_rows;
+    ExecClearTuple(state->css.ss.ss_ScanTupleSlot);
+    end_run(state);
+    return NULL;
+}
+
+static TupleTableSlot *execute(CustomScanState *node) {
+    GaAggState *state = (GaAggState *)node;
+    PlanState *self = &node->ss.ps;
+    if (unlikely(state->phase != GA_ON_DEVICE)) {
+        if (state->phase == GA_NOT_STARTED && ga_run_job(state))
+            state->phase = GA_ON_DEVICE;
+        else if (state->phase == GA_NOT_STARTED)
+            fall_back(state);
+        if (state->phase == GA_FALLEN_BACK)
+            return next_from_fallback(state);
+    }
+    for (;;) {
+        if (state->reader.row == state->reader.rows && !ga_next_batch(state))
+            return finish_reading(state);
+        if (!self->ps_ExprContext->ecxt_per_tuple_memory->isReset)
+            ResetExprContext(self->ps_ExprContext);
+        ga_read_row(state, node->ss.ss_ScanTupleSlot);
+        self->ps_ExprContext->ecxt_scantuple = node->ss.ss_ScanTupleSlot;
+        if (ExecQual(self->qual, self->ps_ExprContext))
+            return self->ps_ProjInfo ? ExecProject(self->ps_ProjInfo) : node->ss.ss_ScanTupleSlot;
+        InstrCountFiltered1(self, 1);
+        CHECK_FOR_INTERRUPTS();
+    }
+}
+
+static void end(CustomScanState *node) {
+    GaAggState *state = (GaAggState *)node;
+    end_run(state);
+    ExecEndNode(state->fallback);
+    ExecEndNode(state->feeder);
+}
+
+static void rescan(CustomScanState *node) {
+    GaAggState *state = (GaAggState *)node;
+    end_run(state);
+    state->phase = GA_NOT_STARTED;
+    ga_rescan_child(&node->ss.ps, state->feeder);
+    state->feeder_used = false;
+    if (state->fallback) {
+        ga_mark_replay_changed(state->fallback, node->ss.ps.chgParam);
+        ga_rescan_child(&node->ss.ps, state->fallback);
+    }
+}
+
+static const CustomExecMethods agg_execution = {.CustomName = "GpuAgg",
+                                                .BeginCustomScan = begin,
+                                                .ExecCustomScan = execute,
+                                                .EndCustomScan = end,
+                                                .ReScanCustomScan = rescan,
+                                                .ExplainCustomScan = ga_explain_agg};
+
+static Node *create_state(CustomScan *plan) {
+    CustomScanState *state = (CustomScanState *)newNode(sizeof(GaAggState), T_CustomScanState);
+    state->methods = &agg_execution;
+    return (Node *)state;
+}
+
+const CustomScanMethods ga_agg_methods = {"GpuAgg", create_state};

@@ -1,0 +1,63 @@
+/* The state of a GpuAgg node, for the files that make it up. */
+#ifndef GA_AGG_H
+#define GA_AGG_H
+
+#include "executor/nodes.h"
+
+/* Reads the batches of results, and makes a tuple of each row. */
+typedef struct {
+    uint64 left; /* rows not yet received */
+    uint32 batches;
+    uint32 row, rows; /* in the batch at hand */
+    const char *text;
+    uint32 text_words;
+    ga_column columns[GA_MAX_RESULTS];
+} GaReader;
+
+typedef enum {
+    GA_NOT_STARTED,
+    GA_ON_DEVICE,
+    GA_FALLEN_BACK
+} GaPhase;
+
+typedef struct {
+    CustomScanState css;
+    GaAggSpec *spec;
+    List *constants; /* ExprStates: the plan's constants, then LIMIT and OFFSET */
+    int flags;
+
+    PlanState *feeder; /* GpuFeed, or the Gather over it */
+    GaFeedState *feed;
+    Gather *gather; /* this execution's own copy, whose number of workers it sets */
+    int planned_workers;
+    bool feeder_used;
+    PlanState *fallback; /* set up when first needed */
+
+    GaPhase phase;
+    MemoryContext run_memory;
+    GaConnection *connection;
+    GaReader reader;
+
+    /* For EXPLAIN, over all runs. */
+    ga_summary summary;
+    uint64 bytes_received, feed_nanoseconds;
+    int device;
+    ga_strategy strategy;
+    char *fallback_reason;
+} GaAggState;
+
+/* Runs the query as far as its first batch of results. On failure, the connection says why. */
+bool ga_run_job(GaAggState *state);
+
+/* Fills in the request's constants and its top N. */
+void ga_add_constants(GaAggState *state, ga_request *request);
+
+/* Returns false at the end, or if the connection has failed. */
+bool ga_next_batch(GaAggState *state);
+
+/* Takes the next row of the batch at hand. */
+void ga_read_row(GaAggState *state, TupleTableSlot *slot);
+
+void ga_explain_agg(CustomScanState *node, List *ancestors, ExplainState *explain);
+
+#endif

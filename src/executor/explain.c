@@ -1,0 +1,69 @@
+/* What EXPLAIN shows of GpuAgg. docs/reference.md describes each line. */
+#include "executor/agg.h"
+
+#include "utils/ruleutils.h"
+
+#include "extension/settings.h"
+
+void ga_explain_expressions(CustomScanState *node, const char *label, List *expressions, bool conjunction,
+                            List *ancestors, ExplainState *explain) {
+    if (!expressions)
+        return;
+    List *context = set_deparse_context_plan(explain->deparse_cxt, node->ss.ps.plan, ancestors), *texts = NIL;
+    bool qualify = explain->verbose || list_length(explain->rtable_names) > 2;
+    ListCell *cell;
+    foreach (cell, conjunction ? list_make1(make_ands_explicit(expressions)) : expressions)
+        texts = lappend(texts, deparse_expression(lfirst(cell), context, qualify, false));
+    if (conjunction)
+        ExplainPropertyText(label, linitial(texts), explain);
+    else
+        ExplainPropertyList(label, texts, explain);
+}
+
+static void explain_run(const GaAggState *state, ExplainState *explain) {
+    static const char *const stages[GA_STAGES] = {"Ingest Time", "Evaluate Time", "Group Time",
+                                                  "Finalize Time"};
+    const ga_summary *summary = &state->summary;
+    ExplainPropertyUInteger("Streamed Rows", NULL, summary->streamed_rows, explain);
+    ExplainPropertyUInteger("Resident Rows", NULL, summary->resident_rows, explain);
+    if (summary->skipped_rows || explain->format != EXPLAIN_FORMAT_TEXT)
+        ExplainPropertyUInteger("Skipped Rows", NULL, summary->skipped_rows, explain);
+    if (summary->loaded_rows || explain->format != EXPLAIN_FORMAT_TEXT)
+        ExplainPropertyUInteger("Loaded Rows", NULL, summary->loaded_rows, explain);
+    ExplainPropertyUInteger("Batches", NULL, summary->batches, explain);
+    ExplainPropertyUInteger("Bytes Sent", NULL, summary->bytes_sent, explain);
+    ExplainPropertyUInteger("Bytes Received", NULL, state->bytes_received, explain);
+    ExplainPropertyUInteger("Groups", NULL, summary->groups, explain);
+    ExplainPropertyUInteger("Returned Groups", NULL, summary->returned_groups, explain);
+    ExplainPropertyUInteger("Table Growths", NULL, summary->growths, explain);
+    if (explain->summary) {
+        ExplainPropertyFloat("Feed Time", "ms", (double)state->feed_nanoseconds / 1e6, 3, explain);
+        for (int stage = 0; stage < GA_STAGES; stage++)
+            ExplainPropertyFloat(stages[stage], "ms", (double)summary->nanoseconds[stage] / 1e6, 3, explain);
+    }
+    if (state->fallback_reason)
+        ExplainPropertyText("Fallback", state->fallback_reason, explain);
+}
+
+void ga_explain_agg(CustomScanState *node, List *ancestors, ExplainState *explain) {
+    static const char *const strategies[] = {[GA_STRATEGY_NONE] = "chosen at run time",
+                                             [GA_STRATEGY_LOCAL] = "shared-memory table",
+                                             [GA_STRATEGY_DIRECT] = "direct index",
+                                             [GA_STRATEGY_HASH] = "hash table"};
+    const GaAggState *state = (GaAggState *)node;
+    const CustomScan *scan = (CustomScan *)node->ss.ps.plan;
+    const ga_plan *plan = &state->spec->plan;
+    List *keys = NIL, *rest = list_copy_tail(scan->custom_exprs, plan->nconstants);
+    for (int k = 0; k < plan->nkeys; k++)
+        keys = lappend(keys, list_nth_node(TargetEntry, scan->custom_scan_tlist, k)->expr);
+
+    ExplainPropertyText("Device", ga_device_name(state->device), explain);
+    ga_explain_expressions(node, "Group Key", keys, false, ancestors, explain);
+    ExplainPropertyText("Strategy", strategies[state->strategy], explain);
+    ga_explain_expressions(node, "Device Having", list_copy_tail(rest, plan->nsort_keys ? 2 : 0), true,
+                           ancestors, explain);
+    if (plan->nsort_keys)
+        ExplainPropertyText("Top N", psprintf("by the first %d of the sort keys", plan->nsort_keys), explain);
+    if (explain->analyze)
+        explain_run(state, explain);
+}

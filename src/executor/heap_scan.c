@@ -1,0 +1,244 @@
+#include "executor/heap_scan.h"
+
+#include "access/heapam.h"
+#include "access/parallel.h"
+#include "access/visibilitymap.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/bufmgr.h"
+#include "storage/predicate.h"
+#include "utils/rel.h"
+#include "utils/timestamp.h"
+#if GA_HAS_READ_STREAMS
+#include "storage/read_stream.h"
+#endif
+
+#include "executor/marshal.h"
+#include "executor/resident.h"
+
+#define PROGRESS_INTERVAL_MS 2000
+
+typedef struct {
+    Relation table;
+    Snapshot snapshot;
+    GaWork *work;
+    GaBatcher *batcher;
+    GaMarshaller *marshaller;
+    BufferAccessStrategy strategy;
+    Buffer map_buffer;
+
+    /* The blocks being read: those of `span` whose bit in `blocks` is `wanted`. */
+    GaBlockRange span;
+    ga_block_set blocks;
+    bool wanted;
+    uint32 position;
+#if GA_HAS_READ_STREAMS
+    ReadStream *stream;
+#endif
+
+    HeapTupleHeader tuples[MaxHeapTuplesPerPage];
+} HeapScan;
+
+static BlockNumber next_block(HeapScan *scan) {
+    while (scan->position < scan->span.count)
+        if (ga_block_set_has(&scan->blocks, scan->position++) == scan->wanted)
+            return scan->span.first + scan->position - 1;
+    return InvalidBlockNumber;
+}
+
+#if GA_HAS_READ_STREAMS
+static BlockNumber next_block_for_stream(ReadStream *stream, void *scan, void *per_buffer) {
+    return next_block(scan);
+}
+#endif
+
+static void start_reading(HeapScan *scan, const ga_block_set *blocks, bool wanted) {
+    scan->blocks = *blocks;
+    scan->wanted = wanted;
+    scan->position = 0;
+#if GA_HAS_READ_STREAMS
+    read_stream_reset(scan->stream);
+#endif
+}
+
+/* Returns the next block pinned, or InvalidBuffer. */
+static Buffer next_buffer(HeapScan *scan) {
+    CHECK_FOR_INTERRUPTS();
+#if GA_HAS_READ_STREAMS
+    return read_stream_next_buffer(scan->stream, NULL);
+#else
+    BlockNumber block = next_block(scan);
+    return BlockNumberIsValid(block)
+               ? ReadBufferExtended(scan->table, MAIN_FORKNUM, block, RBM_NORMAL, scan->strategy)
+               : InvalidBuffer;
+#endif
+}
+
+/* Lists the tuples of a locked page in line-pointer order, which is what makes resident columns line up. */
+static int list_all_tuples(HeapScan *scan, Page page) {
+    int count = 0, lines = PageGetMaxOffsetNumber(page);
+    for (int line = FirstOffsetNumber; line <= lines && count < MaxHeapTuplesPerPage; line++) {
+        ItemId item = PageGetItemId(page, line);
+        scan->tuples[count] = (HeapTupleHeader)((char *)page + ItemIdGetOffset(item));
+        __builtin_prefetch(scan->tuples[count]);
+        count += ItemIdIsNormal(item);
+    }
+    return count;
+}
+
+/* On a standby, a page's own flag can be ahead of what the snapshot may see. */
+static int list_visible_tuples(HeapScan *scan, Buffer buffer) {
+    Page page = BufferGetPage(buffer);
+    bool all_visible = PageIsAllVisible(page) && !scan->snapshot->takenDuringRecovery;
+    bool serializable = CheckForSerializableConflictOutNeeded(scan->table, scan->snapshot);
+#if GA_HAS_OLD_SNAPSHOT_THRESHOLD
+    TestForOldSnapshot(scan->snapshot, scan->table, page);
+#endif
+    if (all_visible && !serializable)
+        return list_all_tuples(scan, page);
+
+    int count = 0, lines = PageGetMaxOffsetNumber(page);
+    BlockNumber block = BufferGetBlockNumber(buffer);
+    for (int line = FirstOffsetNumber; line <= lines && count < MaxHeapTuplesPerPage; line++) {
+        ItemId item = PageGetItemId(page, line);
+        if (!ItemIdIsNormal(item))
+            continue;
+        HeapTupleData tuple = {.t_len = ItemIdGetLength(item),
+                               .t_tableOid = RelationGetRelid(scan->table),
+                               .t_data = (HeapTupleHeader)PageGetItem(page, item)};
+        ItemPointerSet(&tuple.t_self, block, line);
+        bool visible = all_visible || HeapTupleSatisfiesVisibility(&tuple, scan->snapshot, buffer);
+        if (serializable)
+            HeapCheckForSerializableConflictOut(visible, scan->table, &tuple, buffer, scan->snapshot);
+        if (visible)
+            scan->tuples[count++] = tuple.t_data;
+    }
+    return count;
+}
+
+/* The pin alone keeps the tuples where they are. */
+static void unlock_and_send(HeapScan *scan, Buffer buffer, int count) {
+    LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+    ga_marshal_tuples(scan->marshaller, scan->tuples, count);
+    ReleaseBuffer(buffer);
+    if (pgstat_should_count_relation(scan->table))
+        GA_TUPLES_RETURNED(scan->table) += count;
+}
+
+static void stream_all_but(HeapScan *scan, const ga_block_set *resident) {
+    start_reading(scan, resident, false);
+    for (Buffer buffer; BufferIsValid(buffer = next_buffer(scan));) {
+        heap_page_prune_opt(scan->table, buffer);
+        LockBuffer(buffer, BUFFER_LOCK_SHARE);
+        unlock_and_send(scan, buffer, list_visible_tuples(scan, buffer));
+    }
+}
+
+/* Locks the page and returns its LSN, if it is all-visible by both accounts. Either alone can be wrong. */
+static bool lock_if_all_visible(HeapScan *scan, Buffer buffer, XLogRecPtr *lsn) {
+    BlockNumber block = BufferGetBlockNumber(buffer);
+    if (!visibilitymap_pin_ok(block, scan->map_buffer))
+        visibilitymap_get_status(scan->table, block, &scan->map_buffer);
+    LockBuffer(buffer, BUFFER_LOCK_SHARE);
+    *lsn = BufferGetLSNAtomic(buffer);
+    if (PageIsAllVisible(BufferGetPage(buffer)) && VM_ALL_VISIBLE(scan->table, block, &scan->map_buffer))
+        return true;
+    UnlockReleaseBuffer(buffer);
+    return false;
+}
+
+static ga_block_set check_range(HeapScan *scan, uint32 number, const ga_range *range) {
+    ga_message checked = {.type = GA_MSG_CHECKED, .number = number};
+    start_reading(scan, &range->blocks, true);
+    for (Buffer buffer; BufferIsValid(buffer = next_buffer(scan));) {
+        XLogRecPtr lsn;
+        if (!lock_if_all_visible(scan, buffer, &lsn))
+            continue;
+        if (lsn <= range->lsn)
+            ga_block_set_add(&checked.blocks, BufferGetBlockNumber(buffer) - scan->span.first);
+        UnlockReleaseBuffer(buffer);
+    }
+    ga_send(scan->batcher->connection, &checked);
+    return checked.blocks;
+}
+
+static ga_block_set load_range(HeapScan *scan, uint32 number, const ga_range *range) {
+    GaBatcher *batcher = scan->batcher;
+    ga_block_set loaded = {0};
+    uint16 block_rows[GA_RANGE_BLOCKS] = {0};
+    XLogRecPtr newest = InvalidXLogRecPtr, lsn;
+    ga_batcher_flush(batcher);
+    batcher->range = number;
+    start_reading(scan, &range->blocks, true);
+    for (Buffer buffer; BufferIsValid(buffer = next_buffer(scan));) {
+        uint32 place = BufferGetBlockNumber(buffer) - scan->span.first;
+        if (!lock_if_all_visible(scan, buffer, &lsn))
+            continue;
+        newest = Max(newest, lsn);
+        ga_block_set_add(&loaded, place);
+        block_rows[place] = (uint16)list_all_tuples(scan, BufferGetPage(buffer));
+        unlock_and_send(scan, buffer, block_rows[place]);
+    }
+    ga_batcher_reserve(batcher, 0, 0);
+    batcher->batch->ends_range = true;
+    batcher->batch->newest_lsn = newest;
+    batcher->batch->blocks = loaded;
+    memcpy(batcher->batch->block_rows, block_rows, sizeof block_rows);
+    ga_batcher_flush(batcher);
+    batcher->range = GA_NO_RANGE;
+    return loaded;
+}
+
+static void scan_range(HeapScan *scan, uint32 number) {
+    ga_block_set done = {0};
+    if (number < scan->work->nranges) {
+        const ga_range *range = &scan->work->ranges[number];
+        done = range->action == GA_RANGE_CHECK  ? check_range(scan, number, range)
+               : range->action == GA_RANGE_LOAD ? load_range(scan, number, range)
+                                                : range->blocks;
+    }
+    if (!scan->work->load_only && ga_block_set_count(&done) != scan->span.count)
+        stream_all_but(scan, &done);
+}
+
+static void report_progress(const HeapScan *scan, TimestampTz *last) {
+    if (!TimestampDifferenceExceeds(*last, GetCurrentTimestamp(), PROGRESS_INTERVAL_MS))
+        return;
+    *last = GetCurrentTimestamp();
+    ereport(NOTICE,
+            errmsg("loading \"%s\": block %u of %u", RelationGetRelationName(scan->table), scan->span.first,
+                   scan->work->nblocks),
+            errhidecontext(true));
+}
+
+void ga_scan_heap(Relation table, Snapshot snapshot, GaWork *work, GaBatcher *batcher) {
+    HeapScan *scan = palloc0(sizeof *scan);
+    TimestampTz reported = GetCurrentTimestamp();
+    scan->table = table;
+    scan->snapshot = snapshot;
+    scan->work = work;
+    scan->batcher = batcher;
+    scan->marshaller = ga_marshaller_create(batcher, RelationGetDescr(table));
+
+    /* As a sequential scan does, a large table is kept from pushing everything else out of shared buffers. */
+    if (work->nblocks > (BlockNumber)NBuffers / 4 && !RelationUsesLocalBuffers(table))
+        scan->strategy = GetAccessStrategy(BAS_BULKREAD);
+#if GA_HAS_READ_STREAMS
+    scan->stream = read_stream_begin_relation(READ_STREAM_DEFAULT, scan->strategy, table, MAIN_FORKNUM,
+                                              next_block_for_stream, scan, 0);
+#endif
+    while (!batcher->connection->failed && !pg_atomic_read_u32(&work->failed)) {
+        uint32 number = pg_atomic_fetch_add_u32(&work->next_range, 1);
+        scan->span = ga_block_range(number, work->range_blocks, work->nblocks);
+        if (scan->span.count == 0)
+            break;
+        if (work->load_only && !IsParallelWorker())
+            report_progress(scan, &reported);
+        scan_range(scan, number);
+    }
+#if GA_HAS_READ_STREAMS
+    read_stream_end(scan->stream);
+#endif
+    if (BufferIsValid(scan->map_buffer))
+        ReleaseBuffer(scan->map_buffer);
+}

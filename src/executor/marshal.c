@@ -1,0 +1,249 @@
+/*
+ * Walks all of a page's tuples one attribute at a time, so that each loop does one thing and its iterations
+ * do not wait for each other. A page that has toasted values or rows older than a column is read row by row.
+ */
+#include "executor/marshal.h"
+
+#include "access/tupmacs.h"
+
+#include "extension/numeric_format.h"
+
+#define WORD sizeof(uint64)
+
+typedef struct {
+    int length, alignment;
+    bool by_value;
+    GaBatchColumn *values, *presence; /* where it goes, if anywhere */
+} Field;
+
+struct GaMarshaller {
+    GaBatcher *batcher;
+    TupleDesc description;
+    int nfields; /* up to the last that is sent */
+    Field *fields;
+    Datum *values;
+    bool *nulls;
+
+    /* Tuple i's next attribute is at or after at[i] + skipped, and each at[i] is a multiple of `alignment`.
+     */
+    const char *at[MaxHeapTuplesPerPage];
+    size_t skipped;
+    int alignment;
+};
+
+GaMarshaller *ga_marshaller_create(GaBatcher *batcher, TupleDesc description) {
+    GaMarshaller *marshaller = palloc0(sizeof *marshaller);
+    marshaller->batcher = batcher;
+    marshaller->description = description;
+    marshaller->fields = palloc0(description->natts * sizeof(Field));
+    marshaller->values = palloc(description->natts * sizeof(Datum));
+    marshaller->nulls = palloc(description->natts * sizeof(bool));
+    for (int a = 0; a < description->natts; a++) {
+        Form_pg_attribute attribute = TupleDescAttr(description, a);
+        marshaller->fields[a] = (Field){.length = attribute->attlen,
+                                        .alignment = (int)att_align_nominal(1, attribute->attalign),
+                                        .by_value = attribute->attbyval};
+    }
+    for (GaBatchColumn *column = batcher->columns; column < batcher->columns + batcher->ncolumns; column++) {
+        Field *field = &marshaller->fields[column->attnum - 1];
+        *(column->form == GA_FORM_PRESENCE ? &field->presence : &field->values) = column;
+        marshaller->nfields = Max(marshaller->nfields, column->attnum);
+    }
+    return marshaller;
+}
+
+static inline const char *aligned(const char *at, int alignment) {
+    return at + (-(uintptr_t)at & (uintptr_t)(alignment - 1));
+}
+
+/* A value with a one-byte header is not aligned, and padding is zeros. */
+static inline const char *varlena_start(const char *at, int alignment) {
+    return likely(VARATT_NOT_PAD_BYTE(at)) ? at : aligned(at, alignment);
+}
+
+static inline bool is_short(const char *value) {
+    return VARATT_IS_1B(value) && !VARATT_IS_1B_E(value);
+}
+
+static inline bool is_inline(const char *value) {
+    return is_short(value) || VARATT_IS_4B_U(value);
+}
+
+#define COPY_AS(type)                                                                                        \
+    for (int i = 0; i < count; i++)                                                                          \
+    ((type *)to)[i] = *(const type *)(at[i] + skipped)
+
+/* For a fixed-width attribute that no tuple lacks. */
+static void read_fixed(GaMarshaller *marshaller, const Field *field, int count) {
+    const char **at = marshaller->at;
+    if (field->alignment > marshaller->alignment) {
+        for (int i = 0; i < count; i++)
+            at[i] = aligned(at[i] + marshaller->skipped, field->alignment);
+        marshaller->alignment = field->alignment;
+        marshaller->skipped = 0;
+    }
+    const size_t skipped = TYPEALIGN(field->alignment, marshaller->skipped);
+    marshaller->skipped = skipped + (size_t)field->length;
+
+    GaBatchColumn *column = field->values;
+    if (!column)
+        return;
+    GaBatcher *batcher = marshaller->batcher;
+    char *restrict to = (char *)column->planes.data + (size_t)batcher->rows * column->planes.width;
+    if (column->planes.width != field->length) {
+        for (int i = 0; i < count; i++)
+            ga_batcher_put_datum(batcher, column, batcher->rows + i,
+                                 fetch_att(at[i] + skipped, field->by_value, field->length));
+    } else if (field->length == sizeof(int64)) {
+        COPY_AS(int64);
+    } else if (field->length == sizeof(int32)) {
+        COPY_AS(int32);
+    } else if (field->length == sizeof(int16)) {
+        COPY_AS(int16);
+    } else {
+        COPY_AS(int8);
+    }
+}
+
+/* The last word is read so that it ends with the value, because the value may end the page. */
+static inline uint32 copy_short_text(uint64 *to, const char *value, uint32 bytes) {
+    uint32 words = GA_DIV_UP(bytes, WORD);
+    uint64 last;
+    for (uint32 w = 0; w + 1 < words; w++)
+        memcpy(to + w, value + w * WORD, WORD);
+    memcpy(&last, value + bytes - WORD, WORD);
+    to[words - 1] = last >> (-bytes & (WORD - 1)) * BITS_PER_BYTE;
+    return words;
+}
+
+/* For a varlena attribute that no tuple lacks. `form` is a constant, so each caller gets a loop of its own.
+ */
+static pg_attribute_always_inline bool read_varlenas(GaMarshaller *marshaller, const Field *field, int count,
+                                                     GaForm form) {
+    GaBatcher *batcher = marshaller->batcher;
+    GaBatchColumn *column = field->values;
+    const char **at = marshaller->at;
+    const size_t skipped = marshaller->skipped;
+    const uint32 first = batcher->rows;
+    uint64 *text = batcher->text;
+    uint32 text_words = batcher->text_words, *offsets = column ? (uint32 *)column->planes.data + first : NULL;
+    for (int i = 0; i < count; i++) {
+        const char *value = at[i] + skipped;
+        if (likely(is_short(value))) {
+            uint32 bytes = VARSIZE_1B(value);
+            at[i] = value + bytes;
+            if (form == GA_FORM_NUMERIC)
+                ga_batcher_put(batcher, column, first + i, ga_read_numeric(value + 1, bytes - 1));
+            if (form == GA_FORM_TEXT) {
+                offsets[i] = text_words;
+                text_words += copy_short_text(text + text_words, value, bytes);
+            }
+            continue;
+        }
+        value = varlena_start(value, field->alignment);
+        at[i] = value + VARSIZE_ANY(value);
+        if (form == GA_FORM_PRESENCE)
+            continue;
+        if (!is_inline(value))
+            return false;
+        batcher->text_words = text_words;
+        ga_batcher_put_datum(batcher, column, first + i, PointerGetDatum(value));
+        text_words = batcher->text_words;
+    }
+    batcher->text_words = text_words;
+    marshaller->skipped = 0;
+    marshaller->alignment = 1;
+    return true;
+}
+
+static inline bool lacks(HeapTupleHeader tuple, int attribute) {
+    return (tuple->t_infomask & HEAP_HASNULL) && att_isnull(attribute, tuple->t_bits);
+}
+
+/* For any attribute. */
+static bool read_nullable(GaMarshaller *marshaller, const HeapTupleHeader *tuples, int attribute, int count) {
+    const Field *field = &marshaller->fields[attribute];
+    GaBatcher *batcher = marshaller->batcher;
+    for (int i = 0; i < count; i++) {
+        const char *value = marshaller->at[i] += marshaller->skipped;
+        if (lacks(tuples[i], attribute)) {
+            if (field->values)
+                ga_batcher_put_null(batcher, field->values, batcher->rows + i);
+            if (field->presence)
+                ga_batcher_put_null(batcher, field->presence, batcher->rows + i);
+            continue;
+        }
+        value =
+            field->length == -1 ? varlena_start(value, field->alignment) : aligned(value, field->alignment);
+        marshaller->at[i] = att_addlength_pointer(value, field->length, value);
+        if (!field->values)
+            continue;
+        if (field->length == -1 && !is_inline(value))
+            return false;
+        ga_batcher_put_datum(batcher, field->values, batcher->rows + i,
+                             fetch_att(value, field->by_value, field->length));
+    }
+    marshaller->skipped = 0;
+    marshaller->alignment = 1;
+    return true;
+}
+
+static bool read_attribute(GaMarshaller *marshaller, const Field *field, int count) {
+    if (field->length > 0) {
+        read_fixed(marshaller, field, count);
+        return true;
+    }
+    if (!field->values)
+        return read_varlenas(marshaller, field, count, GA_FORM_PRESENCE);
+    return field->values->form == GA_FORM_TEXT ? read_varlenas(marshaller, field, count, GA_FORM_TEXT)
+                                               : read_varlenas(marshaller, field, count, GA_FORM_NUMERIC);
+}
+
+/* What it wrote before returning false is written over. */
+static bool read_by_attribute(GaMarshaller *marshaller, const HeapTupleHeader *tuples, int count) {
+    const int nfields = marshaller->nfields, bitmap_bytes = BITMAPLEN(nfields);
+    bits8 never_null[GA_DIV_UP(MaxHeapAttributeNumber, BITS_PER_BYTE)];
+    memset(never_null, 0xFF, bitmap_bytes);
+    for (int i = 0; i < count && nfields; i++) {
+        HeapTupleHeader tuple = tuples[i];
+        marshaller->at[i] = (const char *)tuple + tuple->t_hoff;
+        if (unlikely(HeapTupleHeaderGetNatts(tuple) < nfields))
+            return false;
+        if (tuple->t_infomask & HEAP_HASNULL)
+            for (int b = 0; b < bitmap_bytes; b++)
+                never_null[b] &= tuple->t_bits[b];
+    }
+    marshaller->skipped = 0;
+    marshaller->alignment = MAXIMUM_ALIGNOF;
+    for (int a = 0; a < nfields; a++) {
+        const Field *field = &marshaller->fields[a];
+        if (!(att_isnull(a, never_null) || field->length < -1 ? read_nullable(marshaller, tuples, a, count)
+                                                              : read_attribute(marshaller, field, count)))
+            return false;
+    }
+    return true;
+}
+
+static void read_by_row(GaMarshaller *marshaller, const HeapTupleHeader *tuples, int count) {
+    for (int i = 0; i < count; i++) {
+        HeapTupleData tuple = {.t_data = tuples[i]};
+        heap_deform_tuple(&tuple, marshaller->description, marshaller->values, marshaller->nulls);
+        ga_batcher_add_row(marshaller->batcher, marshaller->values, marshaller->nulls);
+    }
+}
+
+void ga_marshal_tuples(GaMarshaller *marshaller, const HeapTupleHeader *tuples, int count) {
+    GaBatcher *batcher = marshaller->batcher;
+    for (int taken; count > 0; tuples += taken, count -= taken) {
+        taken = Min(count, (int)batcher->capacity);
+        ga_batcher_reserve(batcher, taken,
+                           batcher->ntexts ? BLCKSZ / WORD + (size_t)taken * batcher->ntexts : 0);
+        uint32 text_words = batcher->text_words;
+        if (read_by_attribute(marshaller, tuples, taken)) {
+            batcher->rows += taken;
+        } else {
+            batcher->text_words = text_words;
+            read_by_row(marshaller, tuples, taken);
+        }
+    }
+}

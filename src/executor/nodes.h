@@ -1,0 +1,57 @@
+/* The plan nodes. planner/paths.c shows how they fit together. */
+#ifndef GA_NODES_H
+#define GA_NODES_H
+
+#include "planner/spec.h"
+
+#include "nodes/execnodes.h"
+#include "nodes/extensible.h"
+#include "port/atomics.h"
+#include "storage/dsm.h"
+
+#include "client/connection.h"
+#include "core/column.h"
+
+extern const CustomScanMethods ga_agg_methods, ga_feed_methods, ga_replay_methods;
+
+/* What the leader and its workers share while they feed one job. */
+typedef struct {
+    uint64 job;
+    int batch_rows;
+    bool load_only;
+    pg_atomic_uint64 rows_sent;
+    pg_atomic_uint32 failed; /* whoever sets it writes `failure`, and the rest stop */
+    ga_message failure;
+
+    /* From a table. Ranges past nranges have nothing resident, and are all streamed. */
+    BlockNumber nblocks;
+    uint32 range_blocks, nranges;
+    pg_atomic_uint32 next_range;
+    ga_range ranges[FLEXIBLE_ARRAY_MEMBER];
+} GaWork;
+
+typedef struct {
+    CustomScanState css;
+    GaFeedSpec *spec;
+    PlanState *child; /* NULL when reading a table */
+
+    /* In the leader, GpuAgg sets these before it runs the node. With no work, the child's rows pass through.
+     */
+    GaWork *work;
+    dsm_segment *work_segment;
+    GaConnection *connection;
+} GaFeedState;
+
+/* Gives the GpuReplay at the bottom of a fallback plan, if it has one, the node to read from. */
+void ga_connect_replay(PlanState *fallback, PlanState *source);
+
+/* The planner does not know that GpuReplay's rows depend on the source's parameters. */
+void ga_mark_replay_changed(PlanState *fallback, const Bitmapset *parameters);
+
+/* Passes changed parameters down to a child, which the executor does not do for a custom scan. */
+void ga_rescan_child(const PlanState *parent, PlanState *child);
+
+void ga_explain_expressions(CustomScanState *node, const char *label, List *expressions, bool conjunction,
+                            List *ancestors, ExplainState *explain);
+
+#endif

@@ -1,0 +1,160 @@
+#include "executor/resident.h"
+
+#include "access/htup_details.h"
+#include "access/tableam.h"
+#include "access/visibilitymap.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "access/xlogrecovery.h"
+#include "catalog/catalog.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "utils/datum.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "client/connection.h"
+#include "extension/settings.h"
+
+const char *ga_residency_obstacle(Relation table, Snapshot snapshot) {
+    if (!ga_settings.residency)
+        return "gpuagg.residency is off";
+    if (table->rd_tableam != GetHeapamTableAmRoutine())
+        return "it is not a heap table";
+    /* Their pages have no LSNs to go by. */
+    if (!RelationIsPermanent(table))
+        return "it is temporary or unlogged";
+    /* Updates in place leave the visibility map alone. */
+    if (IsCatalogRelation(table))
+        return "it is a system catalog";
+    /* COPY FREEZE can add rows to its all-visible pages. */
+    if (table->rd_createSubid != InvalidSubTransactionId ||
+        GA_NEW_FILE_SUBID(table) != InvalidSubTransactionId)
+        return "it was created, truncated or rewritten in this transaction";
+    /* A writer relies on the heap page's lock to keep readers out after it has checked for their predicate
+     * locks. */
+    if (IsolationIsSerializable())
+        return "the transaction is serializable";
+    if (snapshot && snapshot->snapshot_type != SNAPSHOT_MVCC)
+        return "the snapshot is not an MVCC snapshot";
+#if GA_HAS_OLD_SNAPSHOT_THRESHOLD
+    if (old_snapshot_threshold >= 0)
+        return "old_snapshot_threshold is set";
+#endif
+    return NULL;
+}
+
+/* An OID or file number can be used again, but not by a catalog row of the same transaction. */
+static TransactionId row_xmin(HeapTuple row) {
+    if (!HeapTupleIsValid(row))
+        elog(ERROR, "cache lookup failed for a table or one of its columns");
+    TransactionId xmin = HeapTupleHeaderGetRawXmin(row->t_data);
+    ReleaseSysCache(row);
+    return xmin;
+}
+
+ga_table_key ga_table_key_of(Relation table) {
+    return (ga_table_key){
+        .database = MyDatabaseId,
+        .relation = RelationGetRelid(table),
+        .tablespace = GA_TABLESPACE_OF(table),
+        .file = GA_FILE_OF(table),
+        .database_xmin = row_xmin(SearchSysCache1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId))),
+        .relation_xmin = row_xmin(SearchSysCache1(RELOID, ObjectIdGetDatum(RelationGetRelid(table)))),
+        .range_blocks = (uint32)ga_settings.range_blocks};
+}
+
+ga_column_key ga_column_key_of(Relation table, AttrNumber attnum, bool presence_only) {
+    Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), attnum - 1);
+    ga_column_key key = {.attnum = (uint32)attnum,
+                         .presence_only = presence_only,
+                         .type = column->atttypid,
+                         .typmod = (uint32)column->atttypmod,
+                         .collation = column->attcollation,
+                         .xmin = row_xmin(SearchSysCache2(ATTNUM, ObjectIdGetDatum(RelationGetRelid(table)),
+                                                          Int16GetDatum(attnum)))};
+
+    /* Rows older than the column read as this value. */
+    bool null;
+    Datum missing = getmissingattr(RelationGetDescr(table), attnum, &null);
+    if (!null)
+        key.default_hash = GA_SIGN | datum_image_hash(missing, column->attbyval, column->attlen);
+    return key;
+}
+
+static void describe_table(ga_request *request, Relation table, const GaFeedSpec *feed) {
+    request->table = ga_table_key_of(table);
+    request->plan.ncolumns = (uint16)feed->ncolumns;
+    for (int c = 0; c < feed->ncolumns; c++)
+        request->columns[c] =
+            ga_column_key_of(table, feed->columns[c].attnum, feed->columns[c].form == GA_FORM_PRESENCE);
+}
+
+/* The all-visible bits of 32 blocks, from a map that has 16 readable bytes at the first of them. */
+static uint64 visible_bits(const char *map, uint32 first) {
+    const uint64 all = UINT64CONST(0x5555555555555555);
+    ga_u128 window;
+    memcpy(&window, map + first / 4, sizeof window);
+    uint64 bits = (uint64)(window >> first % 4 * 2) & all;
+    if (bits == all)
+        return PG_UINT32_MAX;
+    bits = (bits | bits >> 1) & UINT64CONST(0x3333333333333333);
+    bits = (bits | bits >> 2) & UINT64CONST(0x0F0F0F0F0F0F0F0F);
+    bits = (bits | bits >> 4) & UINT64CONST(0x00FF00FF00FF00FF);
+    bits = (bits | bits >> 8) & UINT64CONST(0x0000FFFF0000FFFF);
+    return (uint32)(bits | bits >> 16);
+}
+
+/* The LSN and the bits are read under one lock. A page that does not exist has no bit set. */
+static XLogRecPtr copy_map_page(Relation table, BlockNumber block, char *map) {
+    Buffer buffer = InvalidBuffer;
+    XLogRecPtr lsn = InvalidXLogRecPtr;
+    visibilitymap_get_status(table, block, &buffer);
+    if (BufferIsValid(buffer)) {
+        LockBuffer(buffer, BUFFER_LOCK_SHARE);
+        lsn = BufferGetLSNAtomic(buffer);
+        memcpy(map, PageGetContents(BufferGetPage(buffer)), GA_BLOCKS_PER_MAP_PAGE / 4);
+        UnlockReleaseBuffer(buffer);
+    } else {
+        memset(map, 0, GA_BLOCKS_PER_MAP_PAGE / 4);
+    }
+    return lsn;
+}
+
+void ga_request_residency(ga_request *request, Relation table, const GaFeedSpec *feed, BlockNumber nblocks) {
+    describe_table(request, table, feed);
+    request->horizon = RecoveryInProgress() ? GetXLogReplayRecPtr(NULL) : GetXLogInsertRecPtr();
+
+    char map[BLCKSZ] = {0};
+    XLogRecPtr lsn = InvalidXLogRecPtr;
+    ga_range *ranges = ga_request_ranges(request);
+    size_t most = (GA_SEGMENT_BYTES - ga_request_bytes(request)) / sizeof *ranges;
+    for (; request->nranges < most; request->nranges++) {
+        GaBlockRange span = ga_block_range(request->nranges, request->table.range_blocks, nblocks);
+        uint32 within = span.first % GA_BLOCKS_PER_MAP_PAGE;
+        if (span.count == 0)
+            break;
+        if (within == 0)
+            lsn = copy_map_page(table, span.first, map);
+        ga_range *range = &ranges[request->nranges];
+        *range = (ga_range){.lsn = lsn};
+        for (uint32 b = 0; b < span.count; b += 32)
+            range->blocks.words[b / 64] |=
+                (visible_bits(map, within + b) & (GA_BIT(Min(span.count - b, 32)) - 1)) << b % 64;
+    }
+}
+
+uint64 ga_probe_resident(Relation table, const GaFeedSpec *feed, int *device) {
+    ga_message reply = {.number = (uint32)ga_settings.device};
+    GaConnection *connection = ga_residency_obstacle(table, NULL) ? NULL : ga_connect(false);
+    if (connection && !connection->failed) {
+        describe_table(ga_new_request(connection), table, feed);
+        if (!ga_ask(connection, GA_MSG_PROBE, &reply) || reply.number > GA_DEVICE_CPU)
+            reply = (ga_message){.number = (uint32)ga_settings.device};
+        ga_release(connection);
+    }
+    *device = (int)reply.number;
+    return reply.value;
+}

@@ -1,0 +1,45 @@
+/* Differences between the PostgreSQL versions that gpuagg builds for. */
+#ifndef GA_COMPAT_H
+#define GA_COMPAT_H
+
+#include "postgres.h"
+
+/* Residency rests on how each version sets visibility map bits, so a new one must be reviewed first. */
+#if PG_VERSION_NUM < 150000 || PG_VERSION_NUM >= 190000
+#error "gpuagg supports PostgreSQL 15 to 18"
+#endif
+
+#include "catalog/pg_class.h"
+#include "catalog/pg_proc.h"
+#include "commands/explain.h"
+#include "utils/acl.h"
+
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+
+#define GA_FUNCTION_ACCESS(function, user) object_aclcheck(ProcedureRelationId, function, user, ACL_EXECUTE)
+#define GA_OWNS_RELATION(relation, user) object_ownercheck(RelationRelationId, relation, user)
+#define GA_TABLESPACE_OF(relation) ((relation)->rd_locator.spcOid)
+#define GA_FILE_OF(relation) ((relation)->rd_locator.relNumber)
+#define GA_NEW_FILE_SUBID(relation) ((relation)->rd_firstRelfilelocatorSubid)
+#define GA_GROUP_CLAUSE(root) ((root)->processed_groupClause)
+#define GA_TUPLES_RETURNED(relation) ((relation)->pgstat_info->counts.tuples_returned)
+#else
+#define GA_FUNCTION_ACCESS(function, user) pg_proc_aclcheck(function, user, ACL_EXECUTE)
+#define GA_OWNS_RELATION(relation, user) pg_class_ownercheck(relation, user)
+#define GA_TABLESPACE_OF(relation) ((relation)->rd_node.spcNode)
+#define GA_FILE_OF(relation) ((relation)->rd_node.relNode)
+#define GA_NEW_FILE_SUBID(relation) ((relation)->rd_firstRelfilenodeSubid)
+#define GA_GROUP_CLAUSE(root) ((root)->parse->groupClause)
+#define GA_TUPLES_RETURNED(relation) ((relation)->pgstat_info->t_counts.t_tuples_returned)
+#endif
+
+#define GA_HAS_READ_STREAMS (PG_VERSION_NUM >= 170000)
+#define GA_HAS_OLD_SNAPSHOT_THRESHOLD (PG_VERSION_NUM < 170000)
+
+#endif

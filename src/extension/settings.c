@@ -1,0 +1,78 @@
+#include "extension/settings.h"
+
+#include <limits.h>
+
+#include "utils/guc.h"
+#include "utils/plancache.h"
+
+#include "core/protocol.h"
+
+/* A page of the visibility map covers exactly 32 ranges of this size. */
+#define DEFAULT_RANGE_BLOCKS 1021
+
+#define DEFAULT_BATCH_ROWS 131072
+
+GaSettings ga_settings = {.mode = GA_MODE_AUTO,
+                          .device = GA_DEVICE_AUTO,
+                          .memory_limit_kb = -1,
+                          .cache_size_kb = -1,
+                          .residency = true,
+                          .batch_rows = DEFAULT_BATCH_ROWS,
+                          .range_blocks = DEFAULT_RANGE_BLOCKS};
+
+static const struct config_enum_entry modes[] = {{"off", GA_MODE_OFF, false},
+                                                 {"auto", GA_MODE_AUTO, false},
+                                                 {"force", GA_MODE_FORCE, false},
+                                                 {"require", GA_MODE_REQUIRE, false},
+                                                 {NULL, 0, false}};
+
+static const struct config_enum_entry devices[] = {{"auto", GA_DEVICE_AUTO, false},
+                                                   {"gpu", GA_DEVICE_GPU, false},
+                                                   {"cpu", GA_DEVICE_CPU, false},
+                                                   {NULL, 0, false}};
+
+const char *ga_device_name(int device) {
+    return devices[device].name;
+}
+
+void ga_raise_required(const char *reason) {
+    ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+            errmsg("gpuagg cannot run this query: %s", reason));
+}
+
+static void define_int(const char *name, const char *description, int *value, int min, int max,
+                       GucContext context, int flags) {
+    DefineCustomIntVariable(name, description, NULL, value, *value, min, max, context, flags, NULL, NULL,
+                            NULL);
+}
+
+/* Cached plans were chosen under the old mode. */
+static void replan(int mode, void *extra) {
+    if (mode != ga_settings.mode)
+        ResetPlanCache();
+}
+
+void ga_define_settings(void) {
+    DefineCustomEnumVariable("gpuagg.mode", "Sets when aggregate queries are offloaded.", NULL,
+                             &ga_settings.mode, GA_MODE_AUTO, modes, PGC_USERSET, GUC_EXPLAIN, NULL, replan,
+                             NULL);
+    DefineCustomEnumVariable("gpuagg.device", "Sets the device that this session's queries run on.", NULL,
+                             &ga_settings.device, GA_DEVICE_AUTO, devices, PGC_USERSET, GUC_EXPLAIN, NULL,
+                             NULL, NULL);
+    DefineCustomBoolVariable("gpuagg.residency", "Lets queries use and fill the cache of resident columns.",
+                             NULL, &ga_settings.residency, true, PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
+    define_int("gpuagg.gpu", "Sets the number of the CUDA device that the service opens when it starts.",
+               &ga_settings.gpu, 0, 1023, PGC_SIGHUP, 0);
+    define_int("gpuagg.memory_limit", "Sets the most memory that each device may use; -1 is automatic.",
+               &ga_settings.memory_limit_kb, -1, INT_MAX, PGC_SIGHUP, GUC_UNIT_KB);
+    define_int("gpuagg.cache_size", "Sets how much of that may hold resident columns; -1 is automatic.",
+               &ga_settings.cache_size_kb, -1, INT_MAX, PGC_SIGHUP, GUC_UNIT_KB);
+    define_int("gpuagg.batch_rows", "Sets the most rows that are sent to the device in one batch.",
+               &ga_settings.batch_rows, 1, 1 << 20, PGC_USERSET, 0);
+    define_int("gpuagg.initial_groups",
+               "Sets how many groups the first group table holds; 0 uses the estimate.",
+               &ga_settings.initial_groups, 0, 1 << 30, PGC_USERSET, 0);
+    define_int("gpuagg.range_blocks", "Sets how many heap blocks are loaded and evicted together.",
+               &ga_settings.range_blocks, 1, GA_RANGE_BLOCKS, PGC_SUSET, 0);
+    MarkGUCPrefixReserved("gpuagg");
+}

@@ -1,0 +1,136 @@
+/* The SQL functions that report on the service. */
+#include "extension/settings.h"
+
+#include "access/htup_details.h"
+#include "access/relation.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "utils/builtins.h"
+#include "utils/rel.h"
+#include "utils/rls.h"
+
+#include "client/connection.h"
+#include "executor/resident.h"
+
+static ga_status_report fetch_status(void) {
+    GaConnection *connection = ga_connect_or_raise();
+    ga_new_request(connection);
+    ga_ask_or_raise(connection, GA_MSG_STATUS);
+    ga_status_report report = *(ga_status_report *)connection->segment;
+    ga_release(connection);
+    report.no_gpu_reason[sizeof report.no_gpu_reason - 1] = 0;
+    report.gpu.name[sizeof report.gpu.name - 1] = report.cpu.name[sizeof report.cpu.name - 1] = 0;
+    return report;
+}
+
+PG_FUNCTION_INFO_V1(gpuagg_status);
+Datum gpuagg_status(PG_FUNCTION_ARGS) {
+    TupleDesc description;
+    if (get_call_result_type(fcinfo, NULL, &description) != TYPEFUNC_COMPOSITE)
+        elog(ERROR, "return type must be a row type");
+    ga_status_report report = fetch_status();
+    bool on_gpu = report.gpu.present && ga_settings.device != GA_DEVICE_CPU;
+    const ga_device_report *device = on_gpu ? &report.gpu : &report.cpu;
+    Datum values[] = {
+        CStringGetTextDatum(ga_device_name(on_gpu ? GA_DEVICE_GPU : GA_DEVICE_CPU)),
+        CStringGetTextDatum(device->name),
+        Int32GetDatum((int32)report.pid),
+        UInt64GetDatum(device->memory_used),
+        UInt64GetDatum(device->memory_limit),
+        UInt64GetDatum(device->cache_used),
+        UInt64GetDatum(device->cache_limit),
+        CStringGetTextDatum(GA_VERSION),
+        CStringGetTextDatum(psprintf("%u.%u", report.cuda_version / 1000, report.cuda_version % 1000 / 10)),
+        CStringGetTextDatum(report.no_gpu_reason),
+    };
+    bool nulls[lengthof(values)] = {[lengthof(values) - 2] = report.cuda_version == 0, report.gpu.present};
+    PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(description), values, nulls)));
+}
+
+static void return_row(FunctionCallInfo fcinfo, Datum *values) {
+    ReturnSetInfo *set = (ReturnSetInfo *)fcinfo->resultinfo;
+    tuplestore_putvalues(set->setResult, set->setDesc, values, palloc0(set->setDesc->natts * sizeof(bool)));
+}
+
+static void return_counters(FunctionCallInfo fcinfo, ga_device_choice device, const ga_counters *counters) {
+    return_row(fcinfo,
+               (Datum[]){CStringGetTextDatum(ga_device_name(device)), UInt64GetDatum(counters->queries),
+                         UInt64GetDatum(counters->failures), UInt64GetDatum(counters->streamed_rows),
+                         UInt64GetDatum(counters->resident_rows), UInt64GetDatum(counters->loaded_rows),
+                         UInt64GetDatum(counters->evictions)});
+}
+
+PG_FUNCTION_INFO_V1(gpuagg_list_stats);
+Datum gpuagg_list_stats(PG_FUNCTION_ARGS) {
+    ga_status_report report = fetch_status();
+    InitMaterializedSRF(fcinfo, 0);
+    if (report.gpu.present)
+        return_counters(fcinfo, GA_DEVICE_GPU, &report.gpu.counters);
+    return_counters(fcinfo, GA_DEVICE_CPU, &report.cpu.counters);
+    PG_RETURN_VOID();
+}
+
+/* Row counts and sizes are shown only to those who could read every row of the column. */
+static bool may_see(const ga_resident_report *report) {
+    Oid relation = report->table.relation;
+    bool missing = false;
+    return (pg_class_aclcheck_ext(relation, GetUserId(), ACL_SELECT, &missing) == ACLCHECK_OK ||
+            pg_attribute_aclcheck_ext(relation, (AttrNumber)report->column.attnum, GetUserId(), ACL_SELECT,
+                                      &missing) == ACLCHECK_OK) &&
+           check_enable_rls(relation, InvalidOid, true) != RLS_ENABLED;
+}
+
+/* The cache may still hold dropped tables, old storage and old definitions of columns. */
+static bool is_current(Relation relation, const ga_resident_report *report) {
+    int attnum = (int)report->column.attnum;
+    if (!RELKIND_HAS_TABLE_AM(relation->rd_rel->relkind) || attnum < 1 ||
+        attnum > RelationGetNumberOfAttributes(relation) ||
+        TupleDescAttr(RelationGetDescr(relation), attnum - 1)->attisdropped)
+        return false;
+    ga_table_key table = ga_table_key_of(relation);
+    ga_column_key column = ga_column_key_of(relation, (AttrNumber)attnum, report->column.presence_only);
+    table.range_blocks = report->table.range_blocks;
+    return memcmp(&table, &report->table, sizeof table) == 0 &&
+           memcmp(&column, &report->column, sizeof column) == 0;
+}
+
+/* A column can be held twice: with its values, and as only its NULLs. */
+static bool is_outranked(const ga_resident_report *reports, size_t count, const ga_resident_report *report) {
+    for (size_t i = 0; i < count && report->column.presence_only; i++)
+        if (!reports[i].column.presence_only && reports[i].table.relation == report->table.relation &&
+            reports[i].column.attnum == report->column.attnum && reports[i].device == report->device)
+            return true;
+    return false;
+}
+
+PG_FUNCTION_INFO_V1(gpuagg_list_resident);
+Datum gpuagg_list_resident(PG_FUNCTION_ARGS) {
+    InitMaterializedSRF(fcinfo, 0);
+    GaConnection *connection = ga_connect_or_raise();
+    ga_new_request(connection)->table.database = MyDatabaseId;
+    size_t count = ga_ask_or_raise(connection, GA_MSG_LIST).value;
+    const ga_resident_report *reports = (const ga_resident_report *)connection->segment;
+    count = Min(count, GA_SEGMENT_BYTES / sizeof *reports);
+    for (const ga_resident_report *report = reports; report < reports + count; report++) {
+        if (!may_see(report) || is_outranked(reports, count, report))
+            continue;
+        Relation relation = try_relation_open(report->table.relation, AccessShareLock);
+        if (!relation)
+            continue;
+        if (is_current(relation, report)) {
+            Form_pg_attribute column =
+                TupleDescAttr(RelationGetDescr(relation), (int)report->column.attnum - 1);
+            ga_device_choice device = report->device == GA_DEVICE_GPU ? GA_DEVICE_GPU : GA_DEVICE_CPU;
+            return_row(fcinfo,
+                       (Datum[]){ObjectIdGetDatum(report->table.relation), NameGetDatum(&column->attname),
+                                 CStringGetTextDatum(ga_device_name(device)), UInt64GetDatum(report->rows),
+                                 UInt64GetDatum(report->blocks),
+                                 Int64GetDatum(RelationGetNumberOfBlocks(relation)),
+                                 UInt64GetDatum(report->bytes)});
+        }
+        relation_close(relation, AccessShareLock);
+    }
+    ga_release(connection);
+    PG_RETURN_VOID();
+}

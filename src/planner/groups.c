@@ -1,0 +1,99 @@
+/* Builds the part of a plan that thins out the groups before they are returned. */
+#include "planner/shape.h"
+
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/typcache.h"
+
+/* For each result, the key or aggregate that it is, or NULL. */
+static List *result_expressions(const GaAggSpec *spec, List *outputs) {
+    List *expressions = NIL;
+    for (int r = 0; r < spec->plan.nresults; r++)
+        expressions = lappend(expressions, NULL);
+    for (int o = 0; o < spec->noutputs; o++)
+        if (spec->outputs[o].divisor == GA_NO_DIVISOR)
+            lfirst(list_nth_cell(expressions, spec->outputs[o].result)) = list_nth(outputs, o);
+    return expressions;
+}
+
+static bool compile_statement(GaCompiler *compiler, Expr *expr, ga_op op, ga_kind kind, int index) {
+    GaCompiler saved = *compiler;
+    if (ga_compile(compiler, expr) && ga_emit(compiler, op, kind, 0, index))
+        return true;
+    ga_roll_back(compiler, &saved);
+    return false;
+}
+
+/* LIMIT takes a bigint, so an integer parameter arrives under a cast. */
+static bool is_plain_count(const Node *count) {
+    if (count && IsA(count, FuncExpr) && ((const FuncExpr *)count)->funcformat == COERCE_IMPLICIT_CAST)
+        count = linitial(((const FuncExpr *)count)->args);
+    return !count || IsA(count, Const) || IsA(count, Param);
+}
+
+/* Nothing between the grouping and the limit may look at, drop or add rows. */
+static bool limit_applies_to_groups(const Query *parse) {
+    return parse->sortClause && parse->limitCount && is_plain_count(parse->limitCount) &&
+           is_plain_count(parse->limitOffset) && !parse->distinctClause && !parse->hasWindowFuncs &&
+           !parse->hasTargetSRFs;
+}
+
+/* Returns whether a later key may still tell rows apart. */
+static bool add_sort_key(PlannerInfo *root, GaCompiler *compiler, List *outputs, SortGroupClause *clause) {
+    ga_plan *plan = &compiler->spec->plan;
+    Expr *expr = (Expr *)get_sortgroupclause_expr(clause, root->processed_tlist);
+    GaType type = ga_type_of(expr);
+    const TypeCacheEntry *operators = lookup_type_cache(type.oid, TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+    if (plan->nsort_keys == GA_MAX_SORT_KEYS || !ga_family_is_ordered(type.family) ||
+        (clause->sortop != operators->lt_opr && clause->sortop != operators->gt_opr))
+        return false;
+
+    ga_sort_key key = {.descending = clause->sortop == operators->gt_opr, .nulls_first = clause->nulls_first};
+    int output = ga_position(outputs, expr), column;
+    if (output >= 0 && compiler->spec->outputs[output].divisor != GA_NO_DIVISOR) {
+        int operand = plan->results[compiler->spec->outputs[output].result].source;
+        column = plan->groups.stores ? -1 : ga_add_result(plan, GA_RESULT_MEAN, operand, GA_FLOAT);
+        key.approximate = true;
+    } else if (output >= 0) {
+        column = compiler->spec->outputs[output].result;
+    } else {
+        ga_kind kind = plan->group_kinds[plan->groups.stores] = ga_form_kind(type.form);
+        column = plan->nresults + plan->groups.stores;
+        if (!compile_statement(compiler, expr, GA_OP_STORE, kind, column))
+            return false;
+        plan->groups.stores++;
+    }
+    if (column < 0)
+        return false;
+    key.column = (uint8)column;
+    plan->sort_keys[plan->nsort_keys++] = key;
+    return !key.approximate;
+}
+
+void ga_shape_groups(PlannerInfo *root, const GaQuery *query, GaCompiler *compiler, GaShape *shape) {
+    ga_plan *plan = &shape->spec.plan;
+    const Query *parse = root->parse;
+    List *outputs = list_concat_copy(query->keys, query->aggregates);
+    ListCell *cell;
+    compiler->leaves = GA_READ_RESULTS;
+    compiler->available = result_expressions(&shape->spec, outputs);
+    plan->groups.first = plan->rows.count;
+
+    /* Once a condition stays behind, so do the rest, which it may be there to guard. */
+    foreach (cell, query->having) {
+        if (!shape->host_having && compile_statement(compiler, lfirst(cell), GA_OP_FILTER, GA_INT, 0))
+            shape->device_having = lappend(shape->device_having, lfirst(cell));
+        else
+            shape->host_having = lappend(shape->host_having, lfirst(cell));
+    }
+    if (query->keys && !shape->host_having && limit_applies_to_groups(parse)) {
+        foreach (cell, parse->sortClause)
+            if (!add_sort_key(root, compiler, outputs, lfirst(cell)))
+                break;
+    }
+    if (plan->nsort_keys) {
+        Node *no_offset = (Node *)makeNullConst(exprType(parse->limitCount), -1, InvalidOid);
+        shape->limit = list_make2(parse->limitCount, parse->limitOffset ? parse->limitOffset : no_offset);
+    }
+    plan->groups.count = (uint16)(compiler->nsteps - plan->groups.first);
+}

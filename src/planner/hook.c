@@ -1,0 +1,149 @@
+#include "planner/hook.h"
+
+#include "commands/defrem.h"
+#include "commands/extension.h"
+#include "miscadmin.h"
+#include "nodes/supportnodes.h"
+#include "optimizer/cost.h"
+#include "optimizer/planner.h"
+#include "parser/parsetree.h"
+#include "tcop/utility.h"
+
+#include "extension/settings.h"
+#include "planner/paths.h"
+
+GaPrewarm ga_prewarm;
+
+static create_upper_paths_hook_type next_upper_paths_hook;
+static ProcessUtility_hook_type next_utility_hook;
+static bool explaining_verbosely;
+
+/* The last query level seen to have a gpu_* aggregate. Only ever compared, to save looking at the others. */
+static const PlannerInfo *level_with_own_aggregate;
+
+PG_FUNCTION_INFO_V1(gpuagg_support);
+Datum gpuagg_support(PG_FUNCTION_ARGS) {
+    const Node *request = (const Node *)PG_GETARG_POINTER(0);
+    if (IsA(request, SupportRequestCost))
+        level_with_own_aggregate = ((const SupportRequestCost *)request)->root;
+    PG_RETURN_POINTER(NULL);
+}
+
+static void decline(const GaPlanning *planning, const char *reason) {
+    if (planning->query.load_only)
+        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("cannot load the table's columns: %s", reason));
+    if (ga_settings.mode == GA_MODE_REQUIRE)
+        ga_raise_required(reason);
+    if (explaining_verbosely)
+        ereport(NOTICE, errmsg("gpuagg left this query to PostgreSQL: %s", reason));
+}
+
+static const Path *cheapest_path(List *paths) {
+    const Path *cheapest = NULL;
+    ListCell *cell;
+    foreach (cell, paths)
+        if (!cheapest || ((Path *)lfirst(cell))->total_cost < cheapest->total_cost)
+            cheapest = lfirst(cell);
+    return cheapest;
+}
+
+/* A child plan can use an index or a join. If neither could be cheaper, there is no need to plan one. */
+static Path *best_offload(const GaPlanning *planning, bool insist, const char **reason) {
+    Path *table = enable_seqscan || insist ? ga_table_path(planning, reason) : NULL;
+    if (planning->query.load_only ||
+        (table && table->total_cost <= planning->input->cheapest_total_path->total_cost + GA_STARTUP_COST))
+        return table;
+    NodeTag scan = planning->input->cheapest_total_path->pathtype;
+    if (table && insist && (scan == T_SeqScan || planning->input->indexlist == NIL))
+        return table;
+    Path *child = ga_child_path(planning, reason);
+    return !child || (table && table->total_cost <= child->total_cost) ? table : child;
+}
+
+/* Under a LIMIT, a plan of PostgreSQL's that starts quickly may still be the best. */
+static List *quick_starters(const GaPlanning *planning, const Path *offload) {
+    List *kept = NIL;
+    ListCell *cell;
+    foreach (cell, planning->output->pathlist)
+        if (planning->root->tuple_fraction > 0 &&
+            ((Path *)lfirst(cell))->startup_cost < offload->startup_cost / 2)
+            kept = lappend(kept, lfirst(cell));
+    return kept;
+}
+
+static void consider_offload(GaPlanning *planning) {
+    static const char *const not_cheaper = "PostgreSQL's own plan is estimated to be cheaper";
+    RelOptInfo *output = planning->output;
+    bool insist = ga_settings.mode >= GA_MODE_FORCE || planning->query.load_only;
+    bool too_small = planning->stock->total_cost < GA_STARTUP_COST;
+    if (too_small && !insist && !explaining_verbosely && planning->root != level_with_own_aggregate)
+        return;
+    if (!OidIsValid(get_extension_oid("gpuagg", true)))
+        return;
+
+    const char *reason =
+        ga_describe_query(planning->root, output->reltarget, planning->having, &planning->query);
+    insist |= planning->query.asks_for_offload;
+    Path *offload = reason ? NULL : best_offload(planning, insist, &reason);
+    if (!offload || (!insist && offload->total_cost >= planning->stock->total_cost)) {
+        decline(planning, offload ? not_cheaper : reason);
+        return;
+    }
+    output->pathlist = lcons(offload, insist ? NIL : quick_starters(planning, offload));
+    output->partial_pathlist = NIL;
+}
+
+static bool is_prewarming(PlannerInfo *root, const RelOptInfo *input) {
+    return OidIsValid(ga_prewarm.relation) && root->query_level == 1 && IS_SIMPLE_REL(input) &&
+           planner_rt_fetch(input->relid, root)->relid == ga_prewarm.relation;
+}
+
+static void add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOptInfo *output,
+                            void *extra) {
+    if (next_upper_paths_hook)
+        next_upper_paths_hook(root, stage, input, output, extra);
+    if (stage != UPPERREL_GROUP_AGG || IS_OTHER_REL(output) || !output->pathlist || IsBinaryUpgrade)
+        return;
+    bool prewarming = is_prewarming(root, input);
+    if (ga_settings.mode == GA_MODE_OFF && !prewarming)
+        return;
+    GaPlanning planning = {.root = root,
+                           .input = input,
+                           .output = output,
+                           .having = (List *)root->parse->havingQual,
+                           .query.load_only = prewarming,
+                           .stock = cheapest_path(output->pathlist)};
+    consider_offload(&planning);
+}
+
+static bool is_verbose(const ExplainStmt *explain) {
+    bool verbose = false;
+    ListCell *cell;
+    foreach (cell, explain->options)
+        if (strcmp(lfirst_node(DefElem, cell)->defname, "verbose") == 0)
+            verbose = defGetBoolean(lfirst(cell));
+    return verbose;
+}
+
+static void watch_explain(PlannedStmt *statement, const char *text, bool read_only_tree,
+                          ProcessUtilityContext context, ParamListInfo parameters,
+                          QueryEnvironment *environment, DestReceiver *receiver,
+                          QueryCompletion *completion) {
+    ProcessUtility_hook_type next = next_utility_hook ? next_utility_hook : standard_ProcessUtility;
+    bool outer = explaining_verbosely;
+    if (IsA(statement->utilityStmt, ExplainStmt))
+        explaining_verbosely = is_verbose((ExplainStmt *)statement->utilityStmt);
+    PG_TRY();
+    { next(statement, text, read_only_tree, context, parameters, environment, receiver, completion); }
+    PG_FINALLY();
+    { explaining_verbosely = outer; }
+    PG_END_TRY();
+}
+
+void ga_install_hooks(void) {
+    next_upper_paths_hook = create_upper_paths_hook;
+    create_upper_paths_hook = add_upper_paths;
+    next_utility_hook = ProcessUtility_hook;
+    ProcessUtility_hook = watch_explain;
+}
