@@ -73,8 +73,7 @@ def make(*arguments: str, env: dict[str, str] | None = None) -> subprocess.Compl
     """Runs the project's Makefile out of tree, adding the variables in GPUAGG_MAKE_ARGS."""
     build_dir().mkdir(parents=True, exist_ok=True)
     command: list[str | Path] = ["make", "--no-print-directory", f"-j{CORES}"]
-    command += ["-C", build_dir(), "-f", ROOT / "Makefile", f"VPATH={ROOT}"]
-    command += [f"PG_CONFIG={pg_config_path()}"]
+    command += ["-C", build_dir(), "-f", ROOT / "Makefile", f"PG_CONFIG={pg_config_path()}"]
     return run([*command, *shlex.split(os.environ.get("GPUAGG_MAKE_ARGS", "")), *arguments], env)
 
 
