@@ -7,7 +7,7 @@
  *   backend                          service
  *   HELLO                            HELLO, with the segment's descriptor
  *   START (leader), JOIN (worker)    READY
- *   BATCH, CHECKED ...               FREE for each batch
+ *   BATCH, CHECKED, RELOAD ...       FREE for each batch
  *   LEAVE (worker)                   DONE
  *   FINISH (leader)                  SUMMARY, then BATCH until all the rows are sent
  *   FREE for each batch
@@ -86,6 +86,7 @@ typedef enum {
     GA_MSG_BATCH,   /* number: the slot */
     GA_MSG_FREE,    /* number: the slot */
     GA_MSG_CHECKED, /* number: the range; blocks: those found unchanged */
+    GA_MSG_RELOAD,  /* number: a range that was to be checked, and will be loaded instead */
     GA_MSG_LEAVE,
     GA_MSG_FINISH, /* value: how many rows all feeders sent */
     GA_MSG_SUMMARY,
@@ -176,6 +177,13 @@ typedef enum {
     GA_RANGE_CHECK,  /* the same, after dropping from `blocks` those written since `lsn` */
     GA_RANGE_LOAD    /* send the all-visible ones of `blocks` to be kept, and stream the rest */
 } ga_range_action;
+
+/* A range is loaded again when this share of it could be resident and is not. */
+#define GA_RELOAD_SHARE 8
+
+static inline bool ga_worth_reloading(uint64_t missing, uint64_t usable, bool load_only) {
+    return missing > 0 && (load_only || missing * GA_RELOAD_SHARE >= usable);
+}
 
 /* The backend sends the visibility map's LSN and bits, and the service replaces them with what to do. */
 typedef struct {

@@ -147,29 +147,14 @@ static bool lock_if_all_visible(HeapScan *scan, Buffer buffer, XLogRecPtr *lsn) 
     return false;
 }
 
-static ga_block_set check_range(HeapScan *scan, uint32 number, const ga_range *range) {
-    ga_message checked = {.type = GA_MSG_CHECKED, .number = number};
-    start_reading(scan, &range->blocks, true);
-    for (Buffer buffer; BufferIsValid(buffer = next_buffer(scan));) {
-        XLogRecPtr lsn;
-        if (!lock_if_all_visible(scan, buffer, &lsn))
-            continue;
-        if (lsn <= range->lsn)
-            ga_block_set_add(&checked.blocks, BufferGetBlockNumber(buffer) - scan->span.first);
-        UnlockReleaseBuffer(buffer);
-    }
-    ga_send(scan->batcher->connection, &checked);
-    return checked.blocks;
-}
-
-static ga_block_set load_range(HeapScan *scan, uint32 number, const ga_range *range) {
+static ga_block_set load_range(HeapScan *scan, uint32 number, const ga_block_set *blocks) {
     GaBatcher *batcher = scan->batcher;
     ga_block_set loaded = {0};
     uint16 block_rows[GA_RANGE_BLOCKS] = {0};
     XLogRecPtr newest = InvalidXLogRecPtr, lsn;
     ga_batcher_flush(batcher);
     batcher->range = number;
-    start_reading(scan, &range->blocks, true);
+    start_reading(scan, blocks, true);
     for (Buffer buffer; BufferIsValid(buffer = next_buffer(scan));) {
         uint32 place = BufferGetBlockNumber(buffer) - scan->span.first;
         if (!lock_if_all_visible(scan, buffer, &lsn))
@@ -189,12 +174,35 @@ static ga_block_set load_range(HeapScan *scan, uint32 number, const ga_range *ra
     return loaded;
 }
 
+static ga_block_set check_range(HeapScan *scan, uint32 number, const ga_range *range) {
+    ga_message checked = {.type = GA_MSG_CHECKED, .number = number};
+    uint32 changed = 0;
+    start_reading(scan, &range->blocks, true);
+    for (Buffer buffer; BufferIsValid(buffer = next_buffer(scan));) {
+        XLogRecPtr lsn;
+        if (!lock_if_all_visible(scan, buffer, &lsn))
+            continue;
+        if (lsn <= range->lsn)
+            ga_block_set_add(&checked.blocks, BufferGetBlockNumber(buffer) - scan->span.first);
+        else
+            changed++;
+        UnlockReleaseBuffer(buffer);
+    }
+    uint32 unchanged = ga_block_set_count(&checked.blocks);
+    if (ga_worth_reloading(changed, unchanged, scan->work->load_only)) {
+        ga_send(scan->batcher->connection, &(ga_message){.type = GA_MSG_RELOAD, .number = number});
+        return load_range(scan, number, memset(&checked.blocks, 0xFF, sizeof checked.blocks));
+    }
+    ga_send(scan->batcher->connection, &checked);
+    return checked.blocks;
+}
+
 static void scan_range(HeapScan *scan, uint32 number) {
     ga_block_set done = {0};
     if (number < scan->work->nranges) {
         const ga_range *range = &scan->work->ranges[number];
         done = range->action == GA_RANGE_CHECK  ? check_range(scan, number, range)
-               : range->action == GA_RANGE_LOAD ? load_range(scan, number, range)
+               : range->action == GA_RANGE_LOAD ? load_range(scan, number, &range->blocks)
                                                 : range->blocks;
     }
     if (!scan->work->load_only && ga_block_set_count(&done) != scan->span.count)

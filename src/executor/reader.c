@@ -2,6 +2,7 @@
 #include "executor/agg.h"
 
 #include "utils/builtins.h"
+#include "utils/memutils.h"
 #include "utils/numeric.h"
 
 static void *find_plane(GaAggState *state, ga_batch *batch, uint32 offset, size_t bytes) {
@@ -53,14 +54,27 @@ static inline Datum read_text(const GaReader *reader, uint64 offset) {
     return PointerGetDatum(text);
 }
 
+static Datum pad_text(Datum trimmed, int64 length) {
+    const text *source = (const text *)DatumGetPointer(trimmed);
+    size_t kept = VARSIZE_ANY_EXHDR(source), bytes = Max((uint64)length, kept);
+    text *padded = palloc(VARHDRSZ + Min(bytes, MaxAllocSize));
+    SET_VARSIZE(padded, VARHDRSZ + bytes);
+    memcpy(VARDATA(padded), VARDATA_ANY(source), kept);
+    memset(VARDATA(padded) + kept, ' ', bytes - kept);
+    return PointerGetDatum(padded);
+}
+
 static pg_noinline Datum build_datum(GaAggState *state, GaOutputSpec output, uint32 row) {
+    const GaReader *reader = &state->reader;
     MemoryContext outer = MemoryContextSwitchTo(state->css.ss.ps.ps_ExprContext->ecxt_per_tuple_memory);
-    Datum datum =
-        ga_datum_from_value(output.form, ga_column_value(&state->reader.columns[output.result], row));
-    if (output.divisor != GA_NO_DIVISOR) {
-        int64 count = ga_column_low(&state->reader.columns[output.divisor], row);
-        datum = DirectFunctionCall2(numeric_div, datum,
-                                    ga_datum_from_value(GA_FORM_NUMERIC, ga_make_value(count, 0)));
+    ga_value value = ga_column_value(&reader->columns[output.result], row);
+    Datum datum = output.form == GA_FORM_TEXT ? read_text(reader, (uint64)value.low)
+                                              : ga_datum_from_value(output.form, value);
+    if (output.partner != GA_ALONE) {
+        ga_value partner = ga_column_value(&reader->columns[output.partner], row);
+        datum = output.form == GA_FORM_TEXT
+                    ? pad_text(datum, partner.low)
+                    : DirectFunctionCall2(numeric_div, datum, ga_datum_from_value(GA_FORM_NUMERIC, partner));
     }
     MemoryContextSwitchTo(outer);
     return datum;
@@ -82,8 +96,9 @@ void ga_read_row(GaAggState *state, TupleTableSlot *slot) {
         if (nulls[o] || (output.form <= GA_FORM_FLOAT8 && output.form != GA_FORM_FLOAT4))
             values[o] = Int64GetDatum(low);
         else
-            values[o] = output.form == GA_FORM_TEXT ? read_text(reader, (uint64)low)
-                                                    : build_datum(state, output, row);
+            values[o] = output.form == GA_FORM_TEXT && output.partner == GA_ALONE
+                            ? read_text(reader, (uint64)low)
+                            : build_datum(state, output, row);
     }
     ExecStoreVirtualTuple(slot);
 }

@@ -11,7 +11,7 @@ static List *result_expressions(const GaAggSpec *spec, List *outputs) {
     for (int r = 0; r < spec->plan.nresults; r++)
         expressions = lappend(expressions, NULL);
     for (int o = 0; o < spec->noutputs; o++)
-        if (spec->outputs[o].divisor == GA_NO_DIVISOR)
+        if (spec->outputs[o].partner == GA_ALONE)
             lfirst(list_nth_cell(expressions, spec->outputs[o].result)) = list_nth(outputs, o);
     return expressions;
 }
@@ -50,7 +50,7 @@ static bool add_sort_key(PlannerInfo *root, GaCompiler *compiler, List *outputs,
 
     ga_sort_key key = {.descending = clause->sortop == operators->gt_opr, .nulls_first = clause->nulls_first};
     int output = ga_position(outputs, expr), column;
-    if (output >= 0 && compiler->spec->outputs[output].divisor != GA_NO_DIVISOR) {
+    if (output >= 0 && compiler->spec->outputs[output].partner != GA_ALONE) {
         int operand = plan->results[compiler->spec->outputs[output].result].source;
         column = plan->groups.stores ? -1 : ga_add_result(plan, GA_RESULT_MEAN, operand, GA_FLOAT);
         key.approximate = true;

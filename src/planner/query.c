@@ -47,7 +47,7 @@ static const char *check_aggregate(const Aggref *call) {
 static const char *check_key(const Expr *key, Oid equality) {
     GaType type = ga_type_of(key);
     Oid collation = exprCollation((const Node *)key);
-    if (type.family == GA_FAMILY_NONE || (type.family == GA_FAMILY_BPCHAR && type.typmod < VARHDRSZ))
+    if (type.family == GA_FAMILY_NONE)
         return psprintf("grouping by type %s is not supported",
                         format_type_with_typemod(exprType((const Node *)key), -1));
     if (!OidIsValid(equality))

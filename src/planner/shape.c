@@ -5,6 +5,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
+#include "utils/fmgroids.h"
 
 #define TOO_LARGE "it has too many columns, aggregates or expressions"
 
@@ -66,12 +67,32 @@ int ga_add_result(ga_plan *plan, ga_result_function function, int source, ga_kin
     return plan->nresults++;
 }
 
-static bool add_output(GaAggSpec *spec, GaForm form, ga_result_function function, int source, int divisor) {
+static bool add_output(GaAggSpec *spec, GaForm form, ga_result_function function, int source, int partner) {
     int result = source < 0 ? -1 : ga_add_result(&spec->plan, function, source, ga_form_kind(form));
-    if (result < 0 || divisor < 0 || spec->noutputs == GA_MAX_RESULTS)
+    if (result < 0 || partner < 0 || spec->noutputs == GA_MAX_RESULTS)
         return false;
-    spec->outputs[spec->noutputs++] = (GaOutputSpec){form, (uint8)result, (uint8)divisor};
+    spec->outputs[spec->noutputs++] = (GaOutputSpec){form, (uint8)result, (uint8)partner};
     return true;
+}
+
+static Expr *call_on(Oid function, Oid type, Expr *argument) {
+    Oid collation = exprCollation((Node *)argument);
+    return (Expr *)makeFuncExpr(function, type, list_make1(argument),
+                                type == TEXTOID ? collation : InvalidOid, collation, COERCE_EXPLICIT_CALL);
+}
+
+static bool add_key(Builder *builder, Expr *key) {
+    GaAggSpec *spec = builder->compiler.spec;
+    GaType type = ga_type_of(key);
+    int partner = GA_ALONE;
+    if (type.family == GA_FAMILY_BPCHAR && type.typmod < VARHDRSZ) {
+        int length = add_operand(builder, call_on(F_OCTET_LENGTH_BPCHAR, INT4OID, key), false);
+        partner = ga_add_result(&spec->plan, GA_RESULT_MAX, length, GA_INT);
+        key = call_on(F_TEXT_BPCHAR, TEXTOID, key);
+    }
+    int operand = add_operand(builder, key, false);
+    spec->plan.keys[spec->plan.nkeys] = (uint8)operand;
+    return operand >= 0 && add_output(spec, type.form, GA_RESULT_KEY, spec->plan.nkeys++, partner);
 }
 
 /* CASE WHEN condition THEN value END */
@@ -104,7 +125,7 @@ static bool add_aggregate(Builder *builder, const Aggref *call, bool load_only) 
     GaForm form = ga_type(call->aggtype, -1).form;
     Expr *argument = call->args ? linitial_node(TargetEntry, call->args)->expr : NULL;
     if (!argument && !call->aggfilter)
-        return add_output(spec, form, GA_RESULT_ROWS, 0, GA_NO_DIVISOR);
+        return add_output(spec, form, GA_RESULT_ROWS, 0, GA_ALONE);
     if (load_only)
         ga_find_column(&builder->compiler, argument, false, &(int){0});
     if (call->aggfilter && aggregate == GA_AGG_COUNT)
@@ -115,18 +136,18 @@ static bool add_aggregate(Builder *builder, const Aggref *call, bool load_only) 
     int operand = add_operand(builder, argument, aggregate == GA_AGG_COUNT);
     switch (aggregate) {
     case GA_AGG_COUNT:
-        return add_output(spec, form, GA_RESULT_COUNT, operand, GA_NO_DIVISOR);
+        return add_output(spec, form, GA_RESULT_COUNT, operand, GA_ALONE);
     case GA_AGG_SUM:
         return add_output(spec, form, form == GA_FORM_FLOAT4 ? GA_RESULT_SUM_FLOAT4 : GA_RESULT_SUM, operand,
-                          GA_NO_DIVISOR);
+                          GA_ALONE);
     case GA_AGG_AVG:
         if (form == GA_FORM_FLOAT8)
-            return add_output(spec, form, GA_RESULT_MEAN, operand, GA_NO_DIVISOR);
+            return add_output(spec, form, GA_RESULT_MEAN, operand, GA_ALONE);
         return add_output(spec, form, GA_RESULT_SUM, operand,
                           ga_add_result(&spec->plan, GA_RESULT_COUNT, operand, GA_INT));
     default:
         return add_output(spec, form, aggregate == GA_AGG_MIN ? GA_RESULT_MIN : GA_RESULT_MAX, operand,
-                          GA_NO_DIVISOR);
+                          GA_ALONE);
     }
 }
 
@@ -158,13 +179,9 @@ static const char *build(PlannerInfo *root, const GaQuery *query, Builder *build
     GaAggSpec *spec = &shape->spec;
     ga_plan *plan = &spec->plan;
     ListCell *cell;
-    foreach (cell, query->keys) {
-        int operand = add_operand(builder, lfirst(cell), false);
-        plan->keys[plan->nkeys] = (uint8)operand;
-        if (operand < 0 ||
-            !add_output(spec, ga_type_of(lfirst(cell)).form, GA_RESULT_KEY, plan->nkeys++, GA_NO_DIVISOR))
+    foreach (cell, query->keys)
+        if (!add_key(builder, lfirst(cell)))
             return TOO_LARGE;
-    }
     foreach (cell, query->aggregates)
         if (!add_aggregate(builder, lfirst(cell), query->load_only))
             return TOO_LARGE;

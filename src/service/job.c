@@ -93,6 +93,9 @@ static void handle_message(job *self, size_t index) {
     case GA_MSG_CHECKED:
         ga_residency_checked(&self->residency, message.number, &message.blocks);
         break;
+    case GA_MSG_RELOAD:
+        ga_residency_reload(&self->residency, message.number);
+        break;
     case GA_MSG_LEAVE:
         GA_REQUIRE(index > 0);
         process_batches(self);

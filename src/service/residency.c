@@ -2,12 +2,6 @@
 
 #include <stdlib.h>
 
-/*
- * A range is loaded again when this share of it could be resident and is not. Smaller gaps are streamed until
- * they have added up to as much, and then only one range a query is reloaded for them.
- */
-#define RELOAD_SHARE 8
-
 static ga_strip **strips_of(const ga_residency *residency, uint32_t range) {
     return residency->strips + (size_t)range * residency->query->plan->ncolumns;
 }
@@ -25,15 +19,14 @@ static ga_chunk *find_chunk(const ga_residency *residency, uint32_t range) {
     return NULL;
 }
 
+/* Small gaps are streamed until they add up to a large one, and then a query closes those of one range. */
 static bool should_reload(const ga_residency *residency, ga_chunk *chunk, uint32_t visible, uint32_t usable,
                           bool *may_tidy) {
     uint64_t missing = visible - usable;
-    if (missing == 0)
-        return false;
-    if (residency->query->request->load_only || missing * RELOAD_SHARE >= usable)
+    if (ga_worth_reloading(missing, usable, residency->query->request->load_only))
         return true;
     chunk->missed += missing;
-    if (!*may_tidy || chunk->missed * RELOAD_SHARE < usable)
+    if (missing == 0 || !*may_tidy || !ga_worth_reloading(chunk->missed, usable, false))
         return false;
     chunk->missed = 0;
     *may_tidy = false;
@@ -93,10 +86,23 @@ void ga_residency_open(ga_residency *residency, ga_query *query, ga_range *range
     ga_unlock();
 }
 
-void ga_residency_checked(ga_residency *residency, uint32_t range, const ga_block_set *blocks) {
+static ga_range_use *range_being_checked(ga_residency *residency, uint32_t range) {
     GA_REQUIRE(range < residency->query->request->nranges &&
                residency->ranges[range].action == GA_RANGE_CHECK);
-    ga_range_use *use = &residency->ranges[range];
+    return &residency->ranges[range];
+}
+
+void ga_residency_reload(ga_residency *residency, uint32_t range) {
+    ga_range_use *use = range_being_checked(residency, range);
+    ga_lock_exclusive(&ga_cache_lock);
+    ga_chunk_release(residency->query->device, use->chunk);
+    ga_unlock();
+    *use = (ga_range_use){.stamp = use->stamp, .action = GA_RANGE_LOAD};
+    memset(strips_of(residency, range), 0, residency->query->plan->ncolumns * sizeof(ga_strip *));
+}
+
+void ga_residency_checked(ga_residency *residency, uint32_t range, const ga_block_set *blocks) {
+    ga_range_use *use = range_being_checked(residency, range);
     use->blocks = ga_block_set_intersect(&use->blocks, blocks);
     use->action = GA_RANGE_STREAM;
     use->ready = true;
@@ -233,7 +239,7 @@ static void publish_range(ga_residency *residency, uint32_t range, const ga_batc
                        .stamp = use->stamp,
                        .horizon = residency->query->request->horizon,
                        .newest_lsn = last->newest_lsn,
-                       .loaded = ga_block_set_intersect(&last->blocks, &use->blocks)};
+                       .loaded = last->blocks};
     filled.valid = filled.loaded;
     filled.nloaded = ga_block_set_count(&filled.loaded);
     for (unsigned b = 0; b < GA_RANGE_BLOCKS; b++) {

@@ -32,6 +32,9 @@ void ga_residency_open(ga_residency *residency, ga_query *query, ga_range *range
 /* The backend has found these blocks of a range unchanged. */
 void ga_residency_checked(ga_residency *residency, uint32_t range, const ga_block_set *blocks);
 
+/* It has found too few unchanged, and will load the range. */
+void ga_residency_reload(ga_residency *residency, uint32_t range);
+
 /* Runs the query on the resident blocks that are ready. */
 void ga_residency_feed(ga_residency *residency);
 
