@@ -4,6 +4,9 @@ from test.harness.answers import workers_launched
 from test.harness.case import workers
 from test.residency import QUERY, ROWS, ResidencyTest
 
+# Since PostgreSQL 16 a bulk load leaves up to 64 new pages, which never become all-visible.
+TWO_WORKERS = workers(2) | {"min_parallel_table_scan_size": 65, "gpuagg.mode": "require"}
+
 
 class Cache(ResidencyTest):
     def test_query_loads_only_its_columns(self):
@@ -48,10 +51,17 @@ class Cache(ResidencyTest):
 
     def test_fully_resident_query_launches_no_workers(self):
         self.create_table(rows=100_000)
-        self.db.set(workers(2) | {"gpuagg.residency": "off"})
-        self.assertEqual(workers_launched(self.assert_offloads(QUERY)), 2)
-        self.db.set({"gpuagg.residency": "on"})
+        self.db.set(TWO_WORKERS)
+        self.assertEqual(workers_launched(self.offloaded_node(QUERY)), 2)
         node = self.check()
+        self.assertEqual((workers_launched(node), node["Resident Rows"]), (0, 100_000))
+
+    def test_plan_made_while_cold_launches_no_workers_once_resident(self):
+        self.create_table(rows=100_000)
+        self.db.set(TWO_WORKERS)
+        self.db.run(f"PREPARE cold AS {QUERY}")
+        self.assertEqual(workers_launched(self.offloaded_node("EXECUTE cold")), 2)
+        node = self.offloaded_node("EXECUTE cold")
         self.assertEqual((workers_launched(node), node["Resident Rows"]), (0, 100_000))
 
     def test_planner_knows_what_is_resident(self):

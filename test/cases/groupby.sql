@@ -1,6 +1,7 @@
 -- Each case stands for a kind of fault reported against a similar system (the URL); the SQL is our own.
 -- One statement a line. A query must be offloaded and give PostgreSQL's answer, unless its line ends in
--- "-- refused" (left to PostgreSQL when planned) or "-- falls back" (at run time). test_cases.py runs them.
+-- "-- refused" (left to PostgreSQL when planned), "-- falls back" (at run time) or "-- no aggregate"
+-- (left to PostgreSQL even under require). test_cases.py runs them.
 
 -- case: many_batches | rows lost at batch boundaries | https://github.com/heterodb/pg-strom/issues/675
 CREATE TABLE parcel_scan (seq int, depot int, note text);
@@ -99,7 +100,7 @@ SELECT count(DISTINCT reader), avg(DISTINCT reader), count(*) FROM loan; -- refu
 -- case: select_distinct | SELECT DISTINCT not treated as grouping | https://github.com/heterodb/pg-strom/issues/774
 CREATE TABLE paint_tin (shade text, litres int);
 INSERT INTO paint_tin SELECT (ARRAY['teal', 'rust', NULL])[1 + i % 3], i % 4 FROM generate_series(1, 6000) i;
-SELECT DISTINCT shade, litres FROM paint_tin ORDER BY 1, 2; -- refused
+SELECT DISTINCT shade, litres FROM paint_tin ORDER BY 1, 2; -- no aggregate
 SELECT DISTINCT count(*) FROM paint_tin GROUP BY shade, litres ORDER BY 1;
 
 -- case: dependent_columns | column that depends on the primary key is rejected | https://github.com/heterodb/pg-strom/issues/636
