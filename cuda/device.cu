@@ -104,6 +104,8 @@ cudaError_t set_up(ga_device_driver *driver) {
     cudaDeviceProp properties;
     size_t free_bytes, total_bytes;
     GA_TRY(cudaSetDevice(chosen_gpu));
+    // Waiting must be quick to end, but must not take a core from the backends that are reading the table.
+    GA_TRY(cudaSetDeviceFlags(cudaDeviceScheduleYield));
     GA_TRY(cudaGetDeviceProperties(&properties, chosen_gpu));
     for (kernel_info &info : kernels) {
         GA_TRY(cudaFuncSetAttribute(info.function, cudaFuncAttributeMaxDynamicSharedMemorySize,

@@ -8,7 +8,7 @@
 #include <cooperative_groups/scan.h>
 #include <cuda/atomic>
 
-#include "core/base.h"
+#include "core/column.h"
 
 namespace cg = cooperative_groups;
 
@@ -43,6 +43,20 @@ GA_INLINE void ga_pause() {
 }
 
 GA_INLINE void ga_prefetch(const void *) {
+}
+
+// Columns are read one after another, so without this a warp would wait for memory once for each. A tile of
+// the widest column is 16 cache lines, and so each half of the warp takes a column.
+GA_INLINE void ga_prefetch_tile(const ga_worker *worker, const ga_column *columns, uint32_t ncolumns,
+                                uint32_t row, uint32_t rows) {
+    const uint32_t next = row - worker->lane + blockDim.x / GA_LANES * GA_TILE_ROWS,
+                   line = worker->lane % 16 * 128;
+    if (next + GA_TILE_ROWS > rows)
+        return;
+    for (const ga_column *column = columns + worker->lane / 16; column < columns + ncolumns; column += 2)
+        if (line < column->width * GA_TILE_ROWS)
+            asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<char *>(column->data) +
+                                                          next * column->width + line));
 }
 
 GA_INLINE auto ga_warp() {

@@ -73,7 +73,7 @@ static void stop_service(int code, Datum argument) {
 
 /* The service inherits no descriptor but its three standard ones, and no signal settings. */
 static void spawn_service(void) {
-    char *arguments[] = {psprintf("%s/gpuagg-service", pkglib_path), NULL};
+    char *arguments[] = {psprintf("%s/gpuagg-service", pkglib_path), psprintf("%d", MyProcPid), NULL};
     int to_service[2], from_service[2];
     if (pipe2(to_service, O_CLOEXEC) != 0 || pipe2(from_service, O_CLOEXEC | O_NONBLOCK) != 0)
         ereport(FATAL, errcode(ERRCODE_SYSTEM_ERROR), errmsg("could not create a pipe: %m"));

@@ -15,6 +15,7 @@
     X(measure, ga_measure_args, 256)                                                                         \
     X(pack, ga_frame, 256)                                                                                   \
     X(evaluate, ga_evaluate_args, 256)                                                                       \
+    X(evaluate_integers, ga_integer_args, 256)                                                               \
     X(group_local, ga_group_args, 1024)                                                                      \
     X(group_direct, ga_group_args, 1024)                                                                     \
     X(group_hash, ga_group_args, 1024)                                                                       \
@@ -75,6 +76,34 @@ typedef struct {
     uint64_t *seen; /* errors in rows that count */
     uint32_t nsteps;
 } ga_evaluate_args;
+
+/* Steps that work on one current value. */
+typedef enum {
+    GA_INTEGER_LOAD,     /* from `column` */
+    GA_INTEGER_PUSH,     /* onto the stack */
+    GA_INTEGER_SCALE,    /* times `factor`, plus `offset` */
+    GA_INTEGER_ADD,      /* `column` times `factor` */
+    GA_INTEGER_MULTIPLY, /* by `column` */
+    GA_INTEGER_TEST, /* whether it is from `offset` to `factor` more than that; the opposite if `column` */
+    GA_INTEGER_FILTER,
+    GA_INTEGER_STORE /* into `column` */
+} ga_integer_op;
+
+/* As a column to add or multiply by: the top of the stack. */
+#define GA_INTEGER_POP UINT16_MAX
+#define GA_INTEGER_DEPTH 4
+#define GA_INTEGER_STEPS 128
+
+typedef struct {
+    int64_t factor, offset;
+    uint16_t op, column;
+} ga_integer_step;
+
+typedef struct {
+    ga_frame frame;
+    uint32_t nsteps;
+    ga_integer_step steps[GA_INTEGER_STEPS];
+} ga_integer_args;
 
 typedef struct {
     uint64_t next_tile, groups;

@@ -38,7 +38,7 @@
 #define GA_MAX_ROW_TEXT ((size_t)1 << 20)
 
 /* Resident data comes in ranges of at most this many heap blocks. */
-#define GA_RANGE_BLOCKS 1024
+#define GA_RANGE_BLOCKS 4096
 
 typedef struct {
     uint64_t words[GA_RANGE_BLOCKS / 64];
@@ -188,8 +188,9 @@ static inline bool ga_worth_reloading(uint64_t missing, uint64_t usable, bool lo
 /* The backend sends the visibility map's LSN and bits, and the service replaces them with what to do. */
 typedef struct {
     uint64_t lsn;
-    ga_block_set blocks;
     uint32_t action;
+    uint32_t count; /* of `blocks` */
+    ga_block_set blocks;
 } ga_range;
 
 /* Followed by nvalues ga_value, text_words words of constant text, and nranges ga_range. */

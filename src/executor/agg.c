@@ -62,7 +62,9 @@ static void begin(CustomScanState *node, EState *estate, int flags) {
 static void end_run(GaAggState *state) {
     if (state->connection && state->phase == GA_ON_DEVICE && state->reader.left == 0)
         ga_release(state->connection);
+    ExecClearTuple(state->css.ss.ss_ScanTupleSlot);
     MemoryContextReset(state->run_memory);
+    state->reader.row = state->reader.converted;
     state->connection = NULL;
 }
 
@@ -120,14 +122,25 @@ static TupleTableSlot *finish_reading(GaAggState *state) {
                 errhint("Run the query again."));
     if (state->spec->load_only)
         ga_prewarm.loaded_rows = state->summary.loaded_rows;
-    ExecClearTuple(state->css.ss.ss_ScanTupleSlot);
     end_run(state);
     return NULL;
 }
 
-static TupleTableSlot *execute(CustomScanState *node) {
-    GaAggState *state = (GaAggState *)node;
-    PlanState *self = &node->ss.ps;
+/* The scan slot is pointed at each converted row in turn, which saves copying it. */
+static inline TupleTableSlot *take_row(GaAggState *state) {
+    TupleTableSlot *slot = state->css.ss.ss_ScanTupleSlot;
+    size_t cell = (size_t)state->reader.row++ * state->spec->noutputs;
+    if (unlikely(TTS_SHOULDFREE(slot)))
+        ExecClearTuple(slot);
+    slot->tts_values = state->reader.values + cell;
+    slot->tts_isnull = state->reader.nulls + cell;
+    slot->tts_nvalid = (AttrNumber)state->spec->noutputs;
+    slot->tts_flags &= ~TTS_FLAG_EMPTY;
+    return slot;
+}
+
+static pg_noinline TupleTableSlot *next_row(GaAggState *state) {
+    PlanState *self = &state->css.ss.ps;
     if (unlikely(state->phase != GA_ON_DEVICE)) {
         if (state->phase == GA_NOT_STARTED && ga_run_job(state))
             state->phase = GA_ON_DEVICE;
@@ -137,17 +150,22 @@ static TupleTableSlot *execute(CustomScanState *node) {
             return next_from_fallback(state);
     }
     for (;;) {
-        if (state->reader.row == state->reader.rows && !ga_next_batch(state))
+        if (state->reader.row == state->reader.converted && !ga_convert_rows(state))
             return finish_reading(state);
         if (!self->ps_ExprContext->ecxt_per_tuple_memory->isReset)
             ResetExprContext(self->ps_ExprContext);
-        ga_read_row(state, node->ss.ss_ScanTupleSlot);
-        self->ps_ExprContext->ecxt_scantuple = node->ss.ss_ScanTupleSlot;
+        TupleTableSlot *row = self->ps_ExprContext->ecxt_scantuple = take_row(state);
         if (ExecQual(self->qual, self->ps_ExprContext))
-            return self->ps_ProjInfo ? ExecProject(self->ps_ProjInfo) : node->ss.ss_ScanTupleSlot;
+            return self->ps_ProjInfo ? ExecProject(self->ps_ProjInfo) : row;
         InstrCountFiltered1(self, 1);
-        CHECK_FOR_INTERRUPTS();
     }
+}
+
+static TupleTableSlot *execute(CustomScanState *node) {
+    GaAggState *state = (GaAggState *)node;
+    if (likely(state->reader.row < state->reader.converted && !node->ss.ps.qual && !node->ss.ps.ps_ProjInfo))
+        return take_row(state);
+    return next_row(state);
 }
 
 static void end(CustomScanState *node) {

@@ -4,14 +4,19 @@
 
 #include "executor/nodes.h"
 
-/* Reads the batches of results, and makes a tuple of each row. */
+/* Reads the batches of results, and turns them into Datums a few rows at a time. */
 typedef struct {
     uint64 left; /* rows not yet received */
     uint32 batches;
-    uint32 row, rows; /* in the batch at hand */
-    const char *text;
+    uint32 taken, rows; /* in the batch at hand */
+    const uint64 *text;
     uint32 text_words;
     ga_column columns[GA_MAX_RESULTS];
+
+    uint32 row, converted;
+    Datum *values; /* [row][output] */
+    bool *nulls;
+    MemoryContext datum_memory;
 } GaReader;
 
 typedef enum {
@@ -52,11 +57,11 @@ bool ga_run_job(GaAggState *state);
 /* Fills in the request's constants and its top N. */
 void ga_add_constants(GaAggState *state, ga_request *request);
 
-/* Returns false at the end, or if the connection has failed. */
-bool ga_next_batch(GaAggState *state);
+/* Receives the first batch, if there are any rows. */
+void ga_start_reading(GaAggState *state, uint64 rows);
 
-/* Takes the next row of the batch at hand. */
-void ga_read_row(GaAggState *state, TupleTableSlot *slot);
+/* Converts the next few rows. Returns false at the end, or if the connection has failed. */
+bool ga_convert_rows(GaAggState *state);
 
 void ga_explain_agg(CustomScanState *node, List *ancestors, ExplainState *explain);
 

@@ -18,6 +18,9 @@
 
 #define PROGRESS_INTERVAL_MS 2000
 
+/* Processes take the table in shares, small enough that they all finish at about the same time. */
+#define SHARES_PER_RANGE 8
+
 typedef struct {
     Relation table;
     Snapshot snapshot;
@@ -27,11 +30,12 @@ typedef struct {
     BufferAccessStrategy strategy;
     Buffer map_buffer;
 
-    /* The blocks being read: those of `span` whose bit in `blocks` is `wanted`. */
+    /* The blocks being read: those of `span` from `position` to `end` whose bit in `blocks` is `wanted`. */
     GaBlockRange span;
-    ga_block_set blocks;
+    const ga_block_set *blocks;
     bool wanted;
-    uint32 position;
+    uint32 position, end;
+    Buffer ahead; /* the next of them, already pinned so that its memory can be fetched early */
 #if GA_HAS_READ_STREAMS
     ReadStream *stream;
 #endif
@@ -40,9 +44,12 @@ typedef struct {
 } HeapScan;
 
 static BlockNumber next_block(HeapScan *scan) {
-    while (scan->position < scan->span.count)
-        if (ga_block_set_has(&scan->blocks, scan->position++) == scan->wanted)
-            return scan->span.first + scan->position - 1;
+    const uint64 flip = scan->wanted ? 0 : PG_UINT64_MAX;
+    for (; scan->position < scan->end; scan->position = (scan->position | 63) + 1) {
+        uint64 rest = (scan->blocks->words[scan->position / 64] ^ flip) >> scan->position % 64;
+        if (rest && (scan->position += ga_trailing_zeros(rest)) < scan->end)
+            return scan->span.first + scan->position++;
+    }
     return InvalidBlockNumber;
 }
 
@@ -52,18 +59,7 @@ static BlockNumber next_block_for_stream(ReadStream *stream, void *scan, void *p
 }
 #endif
 
-static void start_reading(HeapScan *scan, const ga_block_set *blocks, bool wanted) {
-    scan->blocks = *blocks;
-    scan->wanted = wanted;
-    scan->position = 0;
-#if GA_HAS_READ_STREAMS
-    read_stream_reset(scan->stream);
-#endif
-}
-
-/* Returns the next block pinned, or InvalidBuffer. */
-static Buffer next_buffer(HeapScan *scan) {
-    CHECK_FOR_INTERRUPTS();
+static Buffer pin_next_block(HeapScan *scan) {
 #if GA_HAS_READ_STREAMS
     return read_stream_next_buffer(scan->stream, NULL);
 #else
@@ -74,13 +70,32 @@ static Buffer next_buffer(HeapScan *scan) {
 #endif
 }
 
+static void start_reading(HeapScan *scan, const ga_block_set *blocks, bool wanted, uint32 first, uint32 end) {
+    scan->blocks = blocks;
+    scan->wanted = wanted;
+    scan->position = first;
+    scan->end = end;
+#if GA_HAS_READ_STREAMS
+    read_stream_reset(scan->stream);
+#endif
+    scan->ahead = pin_next_block(scan);
+}
+
+/* Returns the next block pinned, or InvalidBuffer. */
+static Buffer next_buffer(HeapScan *scan) {
+    Buffer buffer = scan->ahead;
+    CHECK_FOR_INTERRUPTS();
+    if (BufferIsValid(buffer) && BufferIsValid(scan->ahead = pin_next_block(scan)))
+        __builtin_prefetch(BufferGetPage(scan->ahead));
+    return buffer;
+}
+
 /* Lists the tuples of a locked page in line-pointer order, which is what makes resident columns line up. */
 static int list_all_tuples(HeapScan *scan, Page page) {
     int count = 0, lines = PageGetMaxOffsetNumber(page);
     for (int line = FirstOffsetNumber; line <= lines && count < MaxHeapTuplesPerPage; line++) {
         ItemId item = PageGetItemId(page, line);
         scan->tuples[count] = (HeapTupleHeader)((char *)page + ItemIdGetOffset(item));
-        __builtin_prefetch(scan->tuples[count]);
         count += ItemIdIsNormal(item);
     }
     return count;
@@ -119,14 +134,17 @@ static int list_visible_tuples(HeapScan *scan, Buffer buffer) {
 /* The pin alone keeps the tuples where they are. */
 static void unlock_and_send(HeapScan *scan, Buffer buffer, int count) {
     LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
-    ga_marshal_tuples(scan->marshaller, scan->tuples, count);
+    ga_marshal_tuples(scan->marshaller, scan->tuples, count,
+                      BufferIsValid(scan->ahead) ? BufferGetPage(scan->ahead) : NULL);
     ReleaseBuffer(buffer);
     if (pgstat_should_count_relation(scan->table))
         GA_TUPLES_RETURNED(scan->table) += count;
 }
 
-static void stream_all_but(HeapScan *scan, const ga_block_set *resident) {
-    start_reading(scan, resident, false);
+static void stream_all_but(HeapScan *scan, const ga_block_set *resident, uint32 first, uint32 end) {
+    if (scan->work->load_only)
+        return;
+    start_reading(scan, resident, false, first, end);
     for (Buffer buffer; BufferIsValid(buffer = next_buffer(scan));) {
         heap_page_prune_opt(scan->table, buffer);
         LockBuffer(buffer, BUFFER_LOCK_SHARE);
@@ -154,7 +172,7 @@ static ga_block_set load_range(HeapScan *scan, uint32 number, const ga_block_set
     XLogRecPtr newest = InvalidXLogRecPtr, lsn;
     ga_batcher_flush(batcher);
     batcher->range = number;
-    start_reading(scan, blocks, true);
+    start_reading(scan, blocks, true, 0, scan->span.count);
     for (Buffer buffer; BufferIsValid(buffer = next_buffer(scan));) {
         uint32 place = BufferGetBlockNumber(buffer) - scan->span.first;
         if (!lock_if_all_visible(scan, buffer, &lsn))
@@ -177,7 +195,7 @@ static ga_block_set load_range(HeapScan *scan, uint32 number, const ga_block_set
 static ga_block_set check_range(HeapScan *scan, uint32 number, const ga_range *range) {
     ga_message checked = {.type = GA_MSG_CHECKED, .number = number};
     uint32 changed = 0;
-    start_reading(scan, &range->blocks, true);
+    start_reading(scan, &range->blocks, true, 0, scan->span.count);
     for (Buffer buffer; BufferIsValid(buffer = next_buffer(scan));) {
         XLogRecPtr lsn;
         if (!lock_if_all_visible(scan, buffer, &lsn))
@@ -197,16 +215,20 @@ static ga_block_set check_range(HeapScan *scan, uint32 number, const ga_range *r
     return checked.blocks;
 }
 
-static void scan_range(HeapScan *scan, uint32 number) {
-    ga_block_set done = {0};
-    if (number < scan->work->nranges) {
-        const ga_range *range = &scan->work->ranges[number];
-        done = range->action == GA_RANGE_CHECK  ? check_range(scan, number, range)
-               : range->action == GA_RANGE_LOAD ? load_range(scan, number, &range->blocks)
-                                                : range->blocks;
+/* A range that is checked or loaded goes whole to whoever takes its first share. */
+static void scan_share(HeapScan *scan, uint32 number, uint32 share) {
+    static const ga_range nothing_resident = {.action = GA_RANGE_STREAM};
+    const ga_range *range = number < scan->work->nranges ? &scan->work->ranges[number] : &nothing_resident;
+    const uint32 count = scan->span.count;
+    if (range->action == GA_RANGE_STREAM) {
+        if (range->count < count)
+            stream_all_but(scan, &range->blocks, count * share / SHARES_PER_RANGE,
+                           count * (share + 1) / SHARES_PER_RANGE);
+    } else if (share == 0) {
+        ga_block_set done = range->action == GA_RANGE_CHECK ? check_range(scan, number, range)
+                                                            : load_range(scan, number, &range->blocks);
+        stream_all_but(scan, &done, 0, count);
     }
-    if (!scan->work->load_only && ga_block_set_count(&done) != scan->span.count)
-        stream_all_but(scan, &done);
 }
 
 static void report_progress(const HeapScan *scan, TimestampTz *last) {
@@ -236,13 +258,13 @@ void ga_scan_heap(Relation table, Snapshot snapshot, GaWork *work, GaBatcher *ba
                                               next_block_for_stream, scan, 0);
 #endif
     while (!batcher->connection->failed && !pg_atomic_read_u32(&work->failed)) {
-        uint32 number = pg_atomic_fetch_add_u32(&work->next_range, 1);
+        uint32 taken = pg_atomic_fetch_add_u32(&work->next_share, 1), number = taken / SHARES_PER_RANGE;
         scan->span = ga_block_range(number, work->range_blocks, work->nblocks);
         if (scan->span.count == 0)
             break;
         if (work->load_only && !IsParallelWorker())
             report_progress(scan, &reported);
-        scan_range(scan, number);
+        scan_share(scan, number, taken % SHARES_PER_RANGE);
     }
 #if GA_HAS_READ_STREAMS
     read_stream_end(scan->stream);

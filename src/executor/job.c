@@ -14,8 +14,8 @@
 /* Checking a block's LSN takes about this share of the time that sending its rows does. */
 #define CHECK_SHARE 4
 
-/* With no ranges to go by, a table is cut into about this many pieces for each process. */
-#define PIECES_PER_PROCESS 16
+/* A table that is only streamed is cut into ranges too, at least this many for each process. */
+#define RANGES_PER_PROCESS 2
 
 static bool start_job(GaAggState *state, GaWork *work) {
     GaConnection *connection = state->connection;
@@ -32,7 +32,7 @@ static bool start_job(GaAggState *state, GaWork *work) {
         pgstat_count_heap_scan(table);
         work->nblocks = RelationGetNumberOfBlocks(table);
         work->range_blocks =
-            Min(work->nblocks / (PIECES_PER_PROCESS * (state->planned_workers + 1)) + 1, GA_RANGE_BLOCKS);
+            Min(work->nblocks / (RANGES_PER_PROCESS * (state->planned_workers + 1)) + 1, GA_RANGE_BLOCKS);
         if (!ga_residency_obstacle(table, snapshot)) {
             ga_request_residency(request, table, state->feed->spec, work->nblocks);
             work->range_blocks = request->table.range_blocks;
@@ -53,7 +53,7 @@ static bool start_job(GaAggState *state, GaWork *work) {
 static bool measure_work(const GaWork *work, const ga_range *ranges, uint64 *blocks) {
     uint64 resident = 0, checked = 0;
     for (uint32 r = 0; r < work->nranges; r++) {
-        uint32 count = ranges[r].action == GA_RANGE_LOAD ? 0 : ga_block_set_count(&ranges[r].blocks);
+        uint32 count = ranges[r].action == GA_RANGE_LOAD ? 0 : ranges[r].count;
         resident += count;
         checked += ranges[r].action == GA_RANGE_CHECK ? count : 0;
     }
@@ -74,7 +74,7 @@ static void run_feeder(GaAggState *state, const GaWork *head, const ga_range *ra
     memcpy(work->ranges, ranges, head->nranges * sizeof *ranges);
     pg_atomic_init_u64(&work->rows_sent, 0);
     pg_atomic_init_u32(&work->failed, false);
-    pg_atomic_init_u32(&work->next_range, 0);
+    pg_atomic_init_u32(&work->next_share, 0);
     feed->work = work;
     feed->connection = state->connection;
     state->feeder_used = true;
@@ -97,7 +97,7 @@ static void feed_job(GaAggState *state, const GaWork *head) {
     uint64 blocks = 0;
     int workers = state->planned_workers;
     if (!state->feed->child && measure_work(head, ranges, &blocks))
-        workers = (int)Min((uint64)workers, blocks / Max(min_parallel_table_scan_size, 1));
+        workers = (int)Min((uint64)workers, blocks / Max(2 * min_parallel_table_scan_size, 1));
     if (state->feed->child || blocks > 0)
         run_feeder(state, head, ranges, workers);
     else
@@ -129,7 +129,6 @@ bool ga_run_job(GaAggState *state) {
         return false;
     add_summary(&state->summary, &summary.summary);
     state->strategy = Min(summary.number, GA_STRATEGY_HASH);
-    state->reader = (GaReader){.left = summary.summary.returned_groups};
-    ga_next_batch(state);
+    ga_start_reading(state, summary.summary.returned_groups);
     return !connection->failed;
 }

@@ -10,6 +10,11 @@
 
 #define WORD sizeof(uint64)
 
+/* About as much as a core can have on its way from memory. Asking for more would only wait. */
+#define FETCH_STEP ga_fetch_step
+#define FETCH_LINE 64
+extern int ga_fetch_step, ga_fetch_hint;
+
 typedef struct {
     int length, alignment;
     bool by_value;
@@ -29,6 +34,8 @@ struct GaMarshaller {
     const char *at[MaxHeapTuplesPerPage];
     size_t skipped;
     int alignment;
+
+    const char *unfetched, *next_page_end;
 };
 
 GaMarshaller *ga_marshaller_create(GaBatcher *batcher, TupleDesc description) {
@@ -50,6 +57,18 @@ GaMarshaller *ga_marshaller_create(GaBatcher *batcher, TupleDesc description) {
         marshaller->nfields = Max(marshaller->nfields, column->attnum);
     }
     return marshaller;
+}
+
+static inline void fetch_ahead(GaMarshaller *marshaller, size_t bytes) {
+    const char *line = marshaller->unfetched,
+               *end = line + Min(bytes, (size_t)(marshaller->next_page_end - line));
+    if (ga_fetch_hint == 3)
+        for (; line < end; line += FETCH_LINE)
+            __builtin_prefetch(line, 0, 3);
+    if (ga_fetch_hint == 2)
+        for (; line < end; line += FETCH_LINE)
+            __builtin_prefetch(line, 0, 2);
+    marshaller->unfetched = line;
 }
 
 static inline const char *aligned(const char *at, int alignment) {
@@ -217,6 +236,8 @@ static bool read_by_attribute(GaMarshaller *marshaller, const HeapTupleHeader *t
     marshaller->alignment = MAXIMUM_ALIGNOF;
     for (int a = 0; a < nfields; a++) {
         const Field *field = &marshaller->fields[a];
+        if (field->length < 0 || field->values)
+            fetch_ahead(marshaller, FETCH_STEP);
         if (!(att_isnull(a, never_null) || field->length < -1 ? read_nullable(marshaller, tuples, a, count)
                                                               : read_attribute(marshaller, field, count)))
             return false;
@@ -232,8 +253,12 @@ static void read_by_row(GaMarshaller *marshaller, const HeapTupleHeader *tuples,
     }
 }
 
-void ga_marshal_tuples(GaMarshaller *marshaller, const HeapTupleHeader *tuples, int count) {
+void ga_marshal_tuples(GaMarshaller *marshaller, const HeapTupleHeader *tuples, int count,
+                       const char *next_page) {
     GaBatcher *batcher = marshaller->batcher;
+    marshaller->unfetched = next_page;
+    marshaller->next_page_end = next_page && marshaller->nfields ? next_page + BLCKSZ : next_page;
+    fetch_ahead(marshaller, FETCH_STEP);
     for (int taken; count > 0; tuples += taken, count -= taken) {
         taken = Min(count, (int)batcher->capacity);
         ga_batcher_reserve(batcher, taken,
@@ -246,4 +271,5 @@ void ga_marshal_tuples(GaMarshaller *marshaller, const HeapTupleHeader *tuples, 
             read_by_row(marshaller, tuples, taken);
         }
     }
+    fetch_ahead(marshaller, BLCKSZ);
 }

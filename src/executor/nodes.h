@@ -26,7 +26,7 @@ typedef struct {
     /* From a table. Ranges past nranges have nothing resident, and are all streamed. */
     BlockNumber nblocks;
     uint32 range_blocks, nranges;
-    pg_atomic_uint32 next_range;
+    pg_atomic_uint32 next_share;
     ga_range ranges[FLEXIBLE_ARRAY_MEMBER];
 } GaWork;
 

@@ -1,9 +1,13 @@
 /* Turns batches of results into tuples. Everything that the service sent is checked before it is followed. */
 #include "executor/agg.h"
 
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/numeric.h"
+
+/* Few enough that their Datums stay in the first-level cache. */
+#define CONVERT_ROWS 128
 
 static void *find_plane(GaAggState *state, ga_batch *batch, uint32 offset, size_t bytes) {
     if (offset == 0)
@@ -14,7 +18,7 @@ static void *find_plane(GaAggState *state, ga_batch *batch, uint32 offset, size_
     return (char *)batch + offset;
 }
 
-bool ga_next_batch(GaAggState *state) {
+static bool next_batch(GaAggState *state) {
     GaReader *reader = &state->reader;
     GaConnection *connection = state->connection;
     ga_message message = {.type = GA_MSG_FREE};
@@ -28,12 +32,12 @@ bool ga_next_batch(GaAggState *state) {
     bool complete = reader->text && rows > 0 && rows <= reader->left;
     for (int r = 0; r < state->spec->plan.nreturned; r++) {
         const ga_batch_column sent = batch->columns[r];
-        reader->columns[r] = (ga_column){.data = find_plane(state, batch, sent.data, rows * sizeof(int64)),
+        reader->columns[r] = (ga_column){.data = find_plane(state, batch, sent.data, rows * sent.width),
                                          .high = find_plane(state, batch, sent.high, rows * sizeof(int64)),
                                          .tags = find_plane(state, batch, sent.tags, rows),
-                                         .width = sizeof(int64),
+                                         .width = sent.width,
                                          .tag = sent.tag};
-        complete &= reader->columns[r].data != NULL;
+        complete &= reader->columns[r].data && (sent.width == sizeof(int32) || sent.width == sizeof(int64));
     }
     if (!complete)
         ga_set_failure(connection, GA_CANNOT_RUN, "the service sent a malformed batch");
@@ -42,13 +46,24 @@ bool ga_next_batch(GaAggState *state) {
     reader->batches++;
     reader->left -= rows;
     reader->rows = (uint32)rows;
-    reader->row = 0;
+    reader->taken = 0;
     return true;
+}
+
+void ga_start_reading(GaAggState *state, uint64 rows) {
+    GaReader *reader = &state->reader;
+    size_t cells = Min(rows, CONVERT_ROWS) * state->spec->noutputs;
+    reader->left = rows;
+    reader->batches = reader->taken = reader->rows = reader->row = reader->converted = 0;
+    reader->values = MemoryContextAlloc(state->run_memory, cells * sizeof(Datum));
+    reader->nulls = MemoryContextAllocZero(state->run_memory, cells * sizeof(bool));
+    reader->datum_memory = AllocSetContextCreate(state->run_memory, "gpuagg results", ALLOCSET_DEFAULT_SIZES);
+    next_batch(state);
 }
 
 /* The text is returned where it lies, and stays there until the next batch is asked for. */
 static inline Datum read_text(const GaReader *reader, uint64 offset) {
-    const uint64 *text = (const uint64 *)reader->text + offset;
+    const uint64 *text = reader->text + offset;
     if (unlikely(offset >= reader->text_words || ga_text_words(*text) > reader->text_words - offset))
         elog(ERROR, "gpuagg service sent text that is outside its batch");
     return PointerGetDatum(text);
@@ -64,41 +79,56 @@ static Datum pad_text(Datum trimmed, int64 length) {
     return PointerGetDatum(padded);
 }
 
-static pg_noinline Datum build_datum(GaAggState *state, GaOutputSpec output, uint32 row) {
-    const GaReader *reader = &state->reader;
-    MemoryContext outer = MemoryContextSwitchTo(state->css.ss.ps.ps_ExprContext->ecxt_per_tuple_memory);
+static Datum build_datum(const GaReader *reader, GaOutputSpec output, uint32 row) {
     ga_value value = ga_column_value(&reader->columns[output.result], row);
     Datum datum = output.form == GA_FORM_TEXT ? read_text(reader, (uint64)value.low)
                                               : ga_datum_from_value(output.form, value);
-    if (output.partner != GA_ALONE) {
-        ga_value partner = ga_column_value(&reader->columns[output.partner], row);
-        datum = output.form == GA_FORM_TEXT
-                    ? pad_text(datum, partner.low)
-                    : DirectFunctionCall2(numeric_div, datum, ga_datum_from_value(GA_FORM_NUMERIC, partner));
-    }
-    MemoryContextSwitchTo(outer);
-    return datum;
+    if (output.partner == GA_ALONE)
+        return datum;
+    ga_value partner = ga_column_value(&reader->columns[output.partner], row);
+    return output.form == GA_FORM_TEXT
+               ? pad_text(datum, partner.low)
+               : DirectFunctionCall2(numeric_div, datum, ga_datum_from_value(GA_FORM_NUMERIC, partner));
 }
 
-void ga_read_row(GaAggState *state, TupleTableSlot *slot) {
-    GaReader *reader = &state->reader;
-    const uint32 row = reader->row++;
-    const int noutputs = state->spec->noutputs;
-    const GaOutputSpec *outputs = state->spec->outputs;
-    Datum *restrict values = slot->tts_values;
-    bool *restrict nulls = slot->tts_isnull;
-    ExecClearTuple(slot);
-    for (int o = 0; o < noutputs; o++) {
-        const GaOutputSpec output = outputs[o];
-        const ga_column *column = &reader->columns[output.result];
-        int64 low = ((const int64 *)column->data)[row];
-        nulls[o] = column->tags && column->tags[row] >= GA_TAG_NULL;
-        if (nulls[o] || (output.form <= GA_FORM_FLOAT8 && output.form != GA_FORM_FLOAT4))
-            values[o] = Int64GetDatum(low);
-        else
-            values[o] = output.form == GA_FORM_TEXT && output.partner == GA_ALONE
-                            ? read_text(reader, (uint64)low)
-                            : build_datum(state, output, row);
+/* A result has tags in all of its batches or in none, so `nulls` stays false if it has none. */
+static void convert_column(GaReader *reader, GaOutputSpec output, Datum *values, bool *nulls, size_t stride) {
+    const ga_column column = ga_column_from(reader->columns[output.result], reader->taken);
+    const size_t count = reader->converted;
+    for (size_t i = 0; column.tags && i < count; i++)
+        nulls[i * stride] = column.tags[i] >= GA_TAG_NULL;
+    for (size_t i = 0; i < count * column.width; i += PG_CACHE_LINE_SIZE / 2)
+        __builtin_prefetch((const char *)column.data + count * column.width + i);
+
+    if (ga_form_is_datum(output.form) && column.width == sizeof(int64)) {
+        for (size_t i = 0; i < count; i++)
+            values[i * stride] = Int64GetDatum(((const int64 *)column.data)[i]);
+    } else if (ga_form_is_datum(output.form)) {
+        for (size_t i = 0; i < count; i++)
+            values[i * stride] = Int64GetDatum(((const int32 *)column.data)[i]);
+    } else if (output.form == GA_FORM_TEXT && output.partner == GA_ALONE && !column.tags) {
+        for (size_t i = 0; i < count; i++)
+            values[i * stride] = read_text(reader, ((const uint32 *)column.data)[i]);
+    } else {
+        for (size_t i = 0; i < count; i++)
+            values[i * stride] =
+                nulls[i * stride] ? (Datum)0 : build_datum(reader, output, reader->taken + i);
     }
-    ExecStoreVirtualTuple(slot);
+}
+
+bool ga_convert_rows(GaAggState *state) {
+    GaReader *reader = &state->reader;
+    CHECK_FOR_INTERRUPTS();
+    if (reader->taken == reader->rows && !next_batch(state))
+        return false;
+    MemoryContextReset(reader->datum_memory);
+    MemoryContext outer = MemoryContextSwitchTo(reader->datum_memory);
+    reader->row = 0;
+    reader->converted = Min(reader->rows - reader->taken, CONVERT_ROWS);
+    for (int o = 0; o < state->spec->noutputs; o++)
+        convert_column(reader, state->spec->outputs[o], reader->values + o, reader->nulls + o,
+                       state->spec->noutputs);
+    reader->taken += reader->converted;
+    MemoryContextSwitchTo(outer);
+    return true;
 }

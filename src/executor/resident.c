@@ -143,6 +143,7 @@ void ga_request_residency(ga_request *request, Relation table, const GaFeedSpec 
         for (uint32 b = 0; b < span.count; b += 32)
             range->blocks.words[b / 64] |=
                 (visible_bits(map, within + b) & (GA_BIT(Min(span.count - b, 32)) - 1)) << b % 64;
+        range->count = ga_block_set_count(&range->blocks);
     }
 }
 

@@ -60,6 +60,11 @@ ga_kind ga_form_kind(GaForm form);
 /* Bytes in a batch's data plane. */
 int ga_form_width(GaForm form);
 
+/* Whether a value's low word is its Datum. */
+static inline bool ga_form_is_datum(GaForm form) {
+    return form <= GA_FORM_FLOAT8 && form != GA_FORM_FLOAT4;
+}
+
 static inline bool ga_family_is_ordered(GaFamily family) {
     return family != GA_FAMILY_NONE && family < GA_FAMILY_ENUM;
 }

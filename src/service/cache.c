@@ -9,18 +9,10 @@ static LIST_HEAD(, ga_cached_table) tables = LIST_HEAD_INITIALIZER(tables);
 /* Both devices' chunks, the one used longest ago first. */
 static TAILQ_HEAD(, ga_chunk) chunks = TAILQ_HEAD_INITIALIZER(chunks);
 
-void ga_strip_free(ga_device *device, ga_strip *strip) {
-    for (size_t s = 0; strip && s < strip->nsegments; s++)
-        ga_buffer_free(device, &strip->segments[s].buffer);
-    free(strip);
-}
-
 static void free_chunk(ga_device *device, ga_chunk *chunk) {
-    while (chunk->strips) {
-        ga_strip *strip = chunk->strips;
-        chunk->strips = strip->next;
-        ga_strip_free(device, strip);
-    }
+    for (size_t s = 0; s < chunk->nstrips; s++)
+        ga_buffer_free(device, &chunk->strips[s].buffer);
+    free(chunk->strips);
     free(chunk);
 }
 
@@ -42,8 +34,8 @@ static void drop_chunk(ga_chunk *chunk) {
         link = &(*link)->next;
     *link = chunk->next;
     TAILQ_REMOVE(&chunks, chunk, by_age);
-    for (ga_strip *strip = chunk->strips; strip; strip = strip->next)
-        strip->column->blocks -= chunk->nloaded;
+    for (size_t s = 0; s < chunk->nstrips; s++)
+        chunk->strips[s].source->blocks -= chunk->nloaded;
     table->nchunks--;
     chunk->table = NULL;
     if (chunk->users == 0)
@@ -134,11 +126,17 @@ ga_cached_column *ga_cache_column(ga_cached_table *table, const ga_column_key *k
     return column;
 }
 
-ga_strip *ga_chunk_strip(const ga_chunk *chunk, const ga_cached_column *column) {
-    ga_strip *strip = chunk->strips;
-    while (strip && strip->column != column)
-        strip = strip->next;
-    return strip;
+const ga_strip *ga_chunk_strip(const ga_chunk *chunk, const ga_cached_column *column, size_t *place) {
+    for (size_t tried = 0; tried < chunk->nstrips; tried++, ++*place) {
+        *place = *place < chunk->nstrips ? *place : 0;
+        if (chunk->strips[*place].source == column)
+            return &chunk->strips[*place];
+    }
+    return NULL;
+}
+
+static const ga_strip *find_strip(const ga_chunk *chunk, const ga_cached_column *column) {
+    return ga_chunk_strip(chunk, column, &(size_t){0});
 }
 
 /* Each was read before anything that the other lacks was written. */
@@ -149,50 +147,44 @@ static bool same_rows(const ga_chunk *a, const ga_chunk *b) {
 }
 
 static bool covers(const ga_chunk *chunk, const ga_chunk *other) {
-    for (const ga_strip *strip = other->strips; strip; strip = strip->next)
-        if (!ga_chunk_strip(chunk, strip->column))
+    for (size_t s = 0; s < other->nstrips; s++)
+        if (!find_strip(chunk, other->strips[s].source))
             return false;
     return true;
 }
 
-static void merge_chunk(ga_chunk *into, ga_chunk *from) {
-    for (ga_strip **link = &from->strips; *link;) {
-        ga_strip *strip = *link;
-        if (ga_chunk_strip(into, strip->column)) {
-            link = &strip->next;
-            continue;
-        }
-        *link = strip->next;
-        strip->next = into->strips;
-        into->strips = strip;
-        strip->column->blocks += into->nloaded;
-    }
-    if (from->stamp >= into->stamp) {
-        into->stamp = from->stamp;
-        into->valid = from->valid;
-    }
-    free_chunk(into->table->device, from);
+static ga_chunk *add_empty_chunk(ga_cached_table *table, const ga_chunk *like) {
+    ga_chunk *chunk = ga_new(sizeof *chunk);
+    *chunk = *like;
+    chunk->strips = NULL;
+    chunk->nstrips = chunk->strip_capacity = 0;
+    chunk->table = table;
+    chunk->next = table->ranges[chunk->range];
+    table->ranges[chunk->range] = chunk;
+    table->nchunks++;
+    TAILQ_INSERT_TAIL(&chunks, chunk, by_age);
+    return chunk;
 }
 
 /* Chunks with different rows stay side by side, so that queries on different columns do not undo each other.
  */
-ga_chunk *ga_cache_publish(ga_cached_table *table, ga_chunk *chunk) {
-    if (table->dropped) {
-        chunk->users++;
-        return chunk;
+ga_chunk *ga_cache_publish(ga_cached_table *table, ga_chunk *filled) {
+    if (table->dropped)
+        return NULL;
+    ga_chunk *chunk = table->ranges[filled->range];
+    if (!chunk || !same_rows(chunk, filled))
+        chunk = add_empty_chunk(table, filled);
+    GA_RESERVE(chunk->strips, chunk->strip_capacity, chunk->nstrips + filled->nstrips);
+    for (ga_strip *strip = filled->strips; strip < filled->strips + filled->nstrips; strip++) {
+        if (find_strip(chunk, strip->source))
+            continue;
+        chunk->strips[chunk->nstrips++] = *strip;
+        strip->source->blocks += chunk->nloaded;
+        strip->buffer.data = NULL;
     }
-    ga_chunk *newest = table->ranges[chunk->range];
-    if (newest && same_rows(newest, chunk)) {
-        merge_chunk(newest, chunk);
-        chunk = newest;
-    } else {
-        chunk->table = table;
-        chunk->next = newest;
-        table->ranges[chunk->range] = chunk;
-        table->nchunks++;
-        TAILQ_INSERT_TAIL(&chunks, chunk, by_age);
-        for (ga_strip *strip = chunk->strips; strip; strip = strip->next)
-            strip->column->blocks += chunk->nloaded;
+    if (filled->stamp >= chunk->stamp) {
+        chunk->stamp = filled->stamp;
+        chunk->valid = filled->valid;
     }
     for (ga_chunk *older = chunk->next, *next; older; older = next) {
         next = older->next;
@@ -233,9 +225,8 @@ static ga_resident_report report_column(const ga_cached_table *table, const ga_c
     for (size_t r = 0; r < table->nranges; r++) {
         bool newest = true;
         for (const ga_chunk *chunk = table->ranges[r]; chunk; chunk = chunk->next) {
-            const ga_strip *strip = ga_chunk_strip(chunk, column);
-            for (size_t s = 0; strip && s < strip->nsegments; s++)
-                report.bytes += strip->segments[s].buffer.bytes;
+            const ga_strip *strip = find_strip(chunk, column);
+            report.bytes += strip ? strip->buffer.bytes : 0;
             for (unsigned b = 0; strip && newest && b < GA_RANGE_BLOCKS; b++) {
                 report.blocks += ga_block_set_has(&chunk->valid, b);
                 report.rows += ga_block_set_has(&chunk->valid, b) ? chunk->block_rows[b] : 0;

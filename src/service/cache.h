@@ -3,7 +3,7 @@
  * blocks, as one strip for each of some of its columns. All of a chunk's strips have the same rows in the
  * same order, so checking a block checks every column. docs/architecture.md has the protocol.
  *
- * A strip never changes once it is in a chunk. Everything else is guarded by ga_cache_lock.
+ * A strip's device memory never changes once it is in a chunk. Everything else is guarded by ga_cache_lock.
  */
 #ifndef GA_CACHE_H
 #define GA_CACHE_H
@@ -19,19 +19,12 @@ typedef struct ga_cached_column {
     uint64_t blocks;           /* that were loaded, over all its strips */
 } ga_cached_column;
 
-/* The rows of one batch, packed as tightly as their own statistics allow. */
+/* A column's rows, packed as tightly as their own statistics allow. */
 typedef struct {
-    uint32_t rows;
+    ga_cached_column *source;
     ga_column column;
     ga_stats stats;
     ga_buffer buffer;
-} ga_segment;
-
-typedef struct ga_strip {
-    struct ga_strip *next;
-    ga_cached_column *column;
-    size_t nsegments;
-    ga_segment segments[];
 } ga_strip;
 
 typedef struct ga_chunk {
@@ -39,6 +32,7 @@ typedef struct ga_chunk {
     struct ga_chunk *next;         /* the range's next older chunk */
     struct ga_cached_table *table; /* NULL once dropped, while queries still use it */
     ga_strip *strips;
+    size_t nstrips, strip_capacity;
     uint32_t range, users;
     uint32_t rows, nloaded;
     uint64_t missed; /* all-visible blocks that queries have streamed because it lacks them */
@@ -72,12 +66,17 @@ extern pthread_rwlock_t ga_cache_lock;
 ga_cached_table *ga_cache_open(ga_device *device, const ga_table_key *key);
 void ga_cache_close(ga_cached_table *table);
 ga_cached_column *ga_cache_column(ga_cached_table *table, const ga_column_key *key, bool text);
-ga_strip *ga_chunk_strip(const ga_chunk *chunk, const ga_cached_column *column);
+
+/* Looks first at *place, and sets it. Neighbouring chunks mostly have their strips in the same order. */
+const ga_strip *ga_chunk_strip(const ga_chunk *chunk, const ga_cached_column *column, size_t *place);
 void ga_chunk_use(ga_chunk *chunk);
 void ga_chunk_release(ga_device *device, ga_chunk *chunk);
 
-/* Takes over a chunk that the caller has filled in, and returns the one in use that now holds its strips. */
-ga_chunk *ga_cache_publish(ga_cached_table *table, ga_chunk *chunk);
+/*
+ * Takes what it lacks from the strips of a chunk that the caller has filled in; the caller frees the rest.
+ * Returns the chunk that now holds the rows, in use, or NULL if the table has been dropped.
+ */
+ga_chunk *ga_cache_publish(ga_cached_table *table, ga_chunk *filled);
 
 /* These take the lock themselves. */
 
@@ -89,8 +88,5 @@ bool ga_cache_evict_oldest(ga_device *device);
 uint64_t ga_cache_evict(const ga_table_key *key);
 uint64_t ga_cache_probe(const ga_device *device, const ga_request *request);
 size_t ga_cache_list(uint32_t database, ga_resident_report *reports, size_t capacity);
-
-/* Needs no lock for a strip that is in no chunk. */
-void ga_strip_free(ga_device *device, ga_strip *strip);
 
 #endif

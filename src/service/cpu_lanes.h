@@ -4,7 +4,7 @@
 
 #include <sched.h>
 
-#include "core/base.h"
+#include "core/column.h"
 
 #define GA_LANES 1
 #define GA_BLOCK_THREADS 1
@@ -41,6 +41,11 @@ GA_INLINE void ga_pause(void) {
 
 GA_INLINE void ga_prefetch(const void *address) {
     __builtin_prefetch(address);
+}
+
+/* Starts fetching the rows that follow these for this worker. A processor does that by itself. */
+GA_INLINE void ga_prefetch_tile(const ga_worker *worker, const ga_column *columns, uint32_t ncolumns,
+                                uint32_t row, uint32_t rows) {
 }
 
 /* Among the lanes of a tile. */

@@ -51,8 +51,7 @@ static void encode_texts(ga_query *query, ga_rows *rows, uint64_t text_words) {
     }
 }
 
-void ga_ingest(ga_query *query, ga_residency *residency, ga_rows *rows, ga_batch *const *batches,
-               size_t count) {
+void ga_ingest(ga_query *query, ga_loader *loader, ga_rows *rows, ga_batch *const *batches, size_t count) {
     const uint32_t ncolumns = query->plan->ncolumns;
     uint64_t start = ga_now(), text_words = 0;
     ga_rows_reset(rows, ncolumns);
@@ -63,7 +62,7 @@ void ga_ingest(ga_query *query, ga_residency *residency, ga_rows *rows, ga_batch
     encode_texts(query, rows, text_words);
     ga_rows_upload(rows);
     ga_rows_measure(rows, query->plan->row_kinds);
-    ga_residency_keep(residency, rows, batches);
+    ga_loader_keep(loader, rows, batches);
     ga_query_charge(query, GA_STAGE_INGEST, &start);
 
     for (uint32_t p = 0; p < count && !query->request->load_only; p++) {

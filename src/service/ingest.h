@@ -2,10 +2,9 @@
 #ifndef GA_INGEST_H
 #define GA_INGEST_H
 
-#include "service/residency.h"
+#include "service/loader.h"
 
 /* Each batch is the start of a slot, and is no longer needed on return. `rows` is working space. */
-void ga_ingest(ga_query *query, ga_residency *residency, ga_rows *rows, ga_batch *const *batches,
-               size_t count);
+void ga_ingest(ga_query *query, ga_loader *loader, ga_rows *rows, ga_batch *const *batches, size_t count);
 
 #endif

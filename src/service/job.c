@@ -25,6 +25,7 @@ typedef struct job {
     ga_request *request;
     ga_query query;
     ga_residency residency;
+    ga_loader loader;
     ga_rows incoming;
     ga_results results;
 
@@ -66,7 +67,7 @@ void ga_job_join(ga_peer *worker, uint64_t id) {
 static void process_batches(job *self) {
     if (self->nbatches == 0)
         return;
-    ga_ingest(&self->query, &self->residency, &self->incoming, self->batches, self->nbatches);
+    ga_ingest(&self->query, &self->loader, &self->incoming, self->batches, self->nbatches);
     for (size_t b = 0; b < self->nbatches; b++) {
         size_t slot = (size_t)((char *)self->batches[b] - self->senders[b]->segment->memory) / GA_SLOT_BYTES;
         ga_peer_send(self->senders[b], &(ga_message){.type = GA_MSG_FREE, .number = (uint32_t)slot});
@@ -135,6 +136,8 @@ static void take_batches(job *self) {
     }
     process_batches(self);
     GA_REQUIRE(self->rows_sent == self->query.summary.streamed_rows);
+    for (uint32_t r = 0; r < self->request->nranges; r++)
+        GA_REQUIRE(self->residency.ranges[r].action != GA_RANGE_CHECK);
 }
 
 static void return_results(job *self) {
@@ -187,7 +190,7 @@ static void run(void *argument) {
     ga_residency_feed(&self->residency);
     take_batches(self);
     ga_rows_free(&self->incoming);
-    ga_residency_settle(&self->residency);
+    ga_loader_finish(&self->loader);
     ga_residency_feed(&self->residency);
     return_results(self);
 }
@@ -195,6 +198,7 @@ static void run(void *argument) {
 bool ga_job_run(ga_peer *leader) {
     job *self = ga_new(sizeof *self);
     self->wake_up = -1;
+    self->loader.residency = &self->residency;
     self->peers[self->npeers++] = leader;
     ga_message failure = {.type = GA_MSG_FAILED, .number = GA_CANNOT_RUN, .text = "the query has ended"};
     bool succeeded = ga_try(run, self, &failure);
@@ -210,6 +214,7 @@ bool ga_job_run(ga_peer *leader) {
     }
     ga_results_free(&self->results);
     ga_rows_free(&self->incoming);
+    ga_loader_free(&self->loader);
     ga_query_free(&self->query);
     ga_residency_close(&self->residency);
     for (size_t p = succeeded; p < self->npeers; p++) {

@@ -1,6 +1,6 @@
 /*
- * gpuagg-service: owns the devices of one PostgreSQL cluster. The extension starts it, in the data directory,
- * and it runs until its lifeline closes.
+ * gpuagg-service: owns the devices of one PostgreSQL cluster. The extension starts it, in the data directory
+ * and with its supervisor's pid as the argument, and it runs until its lifeline closes.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -122,9 +122,10 @@ static int listen_alone(void) {
 }
 
 int main(int argc, char **argv) {
-    if (argc > 1) {
+    ga_supervisor_pid = argc == 2 ? strtoull(argv[1], NULL, 10) : 0;
+    if (ga_supervisor_pid == 0) {
         puts("gpuagg-service " GA_VERSION "\nThe gpuagg extension starts this program when it is needed.");
-        return strcmp(argv[1], "--version") != 0 && strcmp(argv[1], "--help") != 0;
+        return argc != 2 || (strcmp(argv[1], "--version") != 0 && strcmp(argv[1], "--help") != 0);
     }
     signal(SIGTERM, exit_quietly);
     signal(SIGQUIT, exit_quietly);

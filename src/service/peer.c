@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -9,6 +10,8 @@
 
 /* Making and pinning a segment takes longer than starting a parallel worker, so a few are kept. */
 #define MAX_IDLE_SEGMENTS 32
+
+uint64_t ga_supervisor_pid;
 
 static pthread_mutex_t pool_lock = PTHREAD_MUTEX_INITIALIZER;
 static ga_shared_segment *idle_segments;
@@ -38,7 +41,7 @@ static void create_segment(ga_peer *peer) {
 }
 
 static void send_hello(const ga_peer *peer) {
-    ga_message hello = {.type = GA_MSG_HELLO, .number = GA_PROTOCOL, .value = (uint64_t)getppid()};
+    ga_message hello = {.type = GA_MSG_HELLO, .number = GA_PROTOCOL, .value = ga_supervisor_pid};
     union {
         struct cmsghdr header;
         char bytes[CMSG_SPACE(sizeof(int))];
@@ -56,6 +59,8 @@ void ga_peer_greet(ga_peer *peer) {
     socklen_t size = sizeof caller;
     if (getsockopt(peer->socket, SOL_SOCKET, SO_PEERCRED, &caller, &size) != 0 || caller.uid != geteuid())
         ga_fail(GA_CANNOT_RUN, "the service only serves the cluster's own account");
+    if (poll(&(struct pollfd){.fd = GA_LIFELINE_FD, .events = POLLIN}, 1, 0) != 0)
+        ga_fail(GA_CANNOT_RUN, "the service has lost its supervisor");
     ga_message hello;
     if (!ga_peer_receive(peer, &hello) || hello.type != GA_MSG_HELLO || hello.number != GA_PROTOCOL)
         ga_fail(GA_CANNOT_RUN, "the service is of another version than the library; restart the server");

@@ -17,6 +17,9 @@ typedef struct {
     bool done_writing; /* the backend has let go of the segment, so another may have it */
 } ga_peer;
 
+/* Set at start. The service may be run under a tool, so this need not be its parent. */
+extern uint64_t ga_supervisor_pid;
+
 /* Checks who is calling and which protocol it speaks, and gives it a segment. */
 void ga_peer_greet(ga_peer *peer);
 

@@ -3,6 +3,8 @@
 #include <poll.h>
 #include <stdlib.h>
 
+#include "service/lower.h"
+
 /* With no columns to compute, a round needs no scratch memory and can be longer. */
 #define LONG_ROUND 16
 
@@ -92,7 +94,7 @@ ga_column *ga_query_add(ga_query *query, uint32_t rows, const ga_stats *const *s
     uint64_t round = query->device->driver.round_rows * (plan->rows.count ? 1 : LONG_ROUND);
     if (plan->rows.stores)
         round = GA_MIN(round, query->device->limit / 8 / (plan->rows.stores * sizeof(ga_value)));
-    if ((uint64_t)query->pending.frame.ntiles * GA_TILE_ROWS + rows > round)
+    if (ga_rows_padded(&query->pending) + rows > round)
         ga_query_flush(query);
     for (int c = 0; c < plan->ncolumns; c++)
         ga_stats_merge(&query->pending_stats[c], stats[c]);
@@ -106,7 +108,7 @@ static bool worth_measuring_again(int kind, const ga_stats *stats) {
     return stats->seen & GA_SEEN_TOO_WIDE || (kind == GA_NUMERIC && ga_stats_are_irregular(stats));
 }
 
-static void gather_evidence(ga_query *query) {
+static void gather_evidence(ga_query *query, bool computed_are_known) {
     const ga_plan *plan = query->plan;
     ga_rows *rows = &query->pending;
     uint8_t kinds[GA_MAX_FRAME_COLUMNS];
@@ -114,8 +116,9 @@ static void gather_evidence(ga_query *query) {
     memset(kinds, GA_UNMEASURED, sizeof kinds);
     for (int o = 0; o < plan->noperands; o++) {
         int c = plan->operands[o];
-        if (c >= plan->ncolumns ||
-            (rows->frame.live && worth_measuring_again(plan->row_kinds[c], &query->pending_stats[c]))) {
+        if (c >= plan->ncolumns
+                ? !computed_are_known
+                : (rows->frame.live && worth_measuring_again(plan->row_kinds[c], &query->pending_stats[c]))) {
             kinds[c] = plan->row_kinds[c];
             any = true;
         }
@@ -132,6 +135,21 @@ static void gather_evidence(ga_query *query) {
     }
 }
 
+/* A constant text may have entered its dictionary since the last round. */
+static void look_up_texts(ga_query *query) {
+    for (int c = 0; c < query->plan->nconstants; c++) {
+        const ga_constant *constant = &query->plan->constants[c];
+        if (constant->kind != GA_TEXT)
+            continue;
+        ga_value *values = query->programs.values + constant->first;
+        ga_dictionary_find(query->dictionaries[constant->column], query->constant_text, values,
+                           constant->count);
+        if (constant->count == 1)
+            ga_download(query->device, ga_request_values(query->request) + constant->first, values,
+                        sizeof *values);
+    }
+}
+
 void ga_query_flush(ga_query *query) {
     const ga_plan *plan = query->plan;
     if (query->pending.count == 0)
@@ -140,16 +158,13 @@ void ga_query_flush(ga_query *query) {
     if (poll(&leader, 1, 0) > 0)
         ga_fail(GA_CANNOT_RUN, "the query was cancelled");
 
-    /* A constant text may have entered its dictionary since the last round. */
     uint64_t start = ga_now();
-    for (int c = 0; c < plan->nconstants; c++) {
-        const ga_constant *constant = &plan->constants[c];
-        if (constant->kind == GA_TEXT)
-            ga_dictionary_find(query->dictionaries[constant->column], query->constant_text,
-                               query->programs.values + constant->first, constant->count);
-    }
-    ga_rows_evaluate(&query->pending, &query->programs, plan->rows, plan->row_kinds + plan->ncolumns);
-    gather_evidence(query);
+    look_up_texts(query);
+    bool lowered =
+        ga_evaluate_lowered(&query->pending, plan, ga_request_values(query->request), query->pending_stats);
+    if (!lowered)
+        ga_rows_evaluate(&query->pending, &query->programs, plan->rows, plan->row_kinds + plan->ncolumns);
+    gather_evidence(query, lowered);
     ga_query_charge(query, GA_STAGE_EVALUATE, &start);
     ga_groups_add(&query->groups, &query->pending);
     ga_query_charge(query, GA_STAGE_GROUP, &start);

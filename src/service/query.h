@@ -18,7 +18,7 @@ typedef struct {
     ga_dictionary *dictionaries[GA_MAX_COLUMNS]; /* of text columns; not owned */
 
     ga_rows pending;
-    ga_stats pending_stats[GA_MAX_COLUMNS];
+    ga_stats pending_stats[GA_MAX_COLUMNS + GA_MAX_OPERANDS];
     ga_groups groups;
 } ga_query;
 

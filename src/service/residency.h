@@ -1,4 +1,4 @@
-/* One query's dealings with the cache: which blocks it may take from there, and the ranges that it loads. */
+/* One query's dealings with the cache: which blocks it may take from there. */
 #ifndef GA_RESIDENCY_H
 #define GA_RESIDENCY_H
 
@@ -8,10 +8,10 @@
 typedef struct {
     ga_chunk *chunk; /* in use by this query, or NULL */
     uint64_t stamp;  /* the visibility map's LSN, as the backend read it before anything else */
-    ga_block_set blocks;
     ga_range_action action;
-    bool ready;    /* `blocks` are known to be unchanged, and have not been fed yet */
-    uint32_t rows; /* loaded so far */
+    bool ready; /* `blocks` are known to be unchanged, and have not been fed yet */
+    uint32_t count;
+    ga_block_set blocks;
 } ga_range_use;
 
 /* Starts out as zeros. For a query that only streams, it just owns the dictionaries. */
@@ -20,9 +20,7 @@ typedef struct {
     ga_cached_table *table;
     ga_cached_column *columns[GA_MAX_COLUMNS];
     ga_range_use *ranges;
-    ga_strip **strips; /* [range][column]: the chunk's, or this query's own while it loads the range */
-    ga_rows packing;
-    bool full; /* the cache has refused a load */
+    ga_strip *strips; /* [range][column]: copies of the chunk's, which own nothing */
 } ga_residency;
 
 /* Gives the query its dictionaries, and replaces each of the request's ranges by what the backend is to do.
@@ -37,12 +35,6 @@ void ga_residency_reload(ga_residency *residency, uint32_t range);
 
 /* Runs the query on the resident blocks that are ready. */
 void ga_residency_feed(ga_residency *residency);
-
-/* Keeps those of the measured rows, one piece for each batch, that belong to ranges being loaded. */
-void ga_residency_keep(ga_residency *residency, const ga_rows *rows, ga_batch *const *batches);
-
-/* Call once all batches are in. */
-void ga_residency_settle(ga_residency *residency);
 
 void ga_residency_close(ga_residency *residency);
 

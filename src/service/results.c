@@ -7,6 +7,10 @@
 
 #define WORD sizeof(uint64_t)
 
+static bool fits_32_bits(const ga_key_field *field) {
+    return !field->own_words && field->base >= INT32_MIN && (ga_i128)field->base + field->radix <= INT32_MAX;
+}
+
 /* Only has the planes that the values can need. */
 static ga_column result_column(ga_scratch *scratch, const ga_layout *layout, ga_result result,
                                uint64_t rows) {
@@ -19,6 +23,8 @@ static ga_column result_column(ga_scratch *scratch, const ga_layout *layout, ga_
     bool nullable = key ? layout->keys[result.source].marks > 0 : cells->nulls || layout->nkeys == 0;
     ga_column column = ga_scratch_column(scratch, rows, high, nullable || irregular);
     column.tag = numeric ? cells->scale : 0;
+    if (result.kind == GA_TEXT || (key && cells->plain && fits_32_bits(&layout->keys[result.source])))
+        column.width = sizeof(int32_t);
     return column;
 }
 
@@ -69,10 +75,10 @@ static size_t lay_out_batch(const ga_results *results, uint32_t rows, ga_batch *
     for (int r = 0; r < plan->nreturned; r++) {
         const ga_column *from = &results->rows.columns[r];
         ga_batch_column *sent = &batch->columns[r];
-        *sent = (ga_batch_column){.data = (uint32_t)at, .width = WORD, .tag = from->tag};
+        *sent = (ga_batch_column){.data = (uint32_t)at, .width = from->width, .tag = from->tag};
         columns[r].from = *from;
-        columns[r].to = (ga_column){.data = image + at, .width = WORD};
-        at += rows * WORD;
+        columns[r].to = (ga_column){.data = image + at, .width = from->width};
+        at += GA_ROUND_UP((size_t)rows * from->width, WORD);
         if (from->high) {
             sent->high = (uint32_t)at;
             columns[r].to.high = (int64_t *)(image + at);
@@ -115,10 +121,10 @@ void ga_results_write(ga_results *results, ga_batch *batch) {
     ga_scratch *scratch = &results->batch_scratch;
     ga_emit_column columns[GA_MAX_RESULTS];
     int locked = lock_dictionaries(results, columns);
-    size_t row_bytes = 1, room = GA_SLOT_BYTES - GA_BATCH_HEADER - plan->nreturned * WORD;
-    for (int r = 0; r < plan->nreturned; r++)
-        row_bytes +=
-            WORD + (results->rows.columns[r].high ? WORD : 0) + (results->rows.columns[r].tags != NULL);
+    size_t row_bytes = 1, room = GA_SLOT_BYTES - GA_BATCH_HEADER - 2 * plan->nreturned * WORD;
+    for (const ga_column *column = results->rows.columns; column < results->rows.columns + plan->nreturned;
+         column++)
+        row_bytes += column->width + (column->high ? WORD : 0) + (column->tags != NULL);
 
     uint64_t rows = results->count - results->sent, text_used = 0;
     for (;; rows /= 2) {

@@ -24,7 +24,7 @@ ga_column *ga_rows_add(ga_rows *rows, uint32_t count) {
     frame->ntiles += GA_DIV_UP(count, GA_TILE_ROWS);
     rows->pieces[frame->npieces] = (ga_piece){frame->ntiles, 0};
     rows->count += count;
-    return ga_rows_piece(rows, frame->npieces - 1);
+    return memset(ga_rows_piece(rows, frame->npieces - 1), 0, frame->ncolumns * sizeof(ga_column));
 }
 
 void ga_rows_upload(ga_rows *rows) {
@@ -55,21 +55,28 @@ ga_column ga_scratch_column(ga_scratch *scratch, uint64_t rows, bool high, bool 
                        .width = sizeof(int64_t)};
 }
 
-void ga_rows_evaluate(ga_rows *rows, const ga_programs *programs, ga_program program, const uint8_t *kinds) {
-    ga_frame *frame = &rows->frame;
-    uint64_t padded = (uint64_t)frame->ntiles * GA_TILE_ROWS;
-    for (uint32_t s = 0; s < program.stores; s++) {
-        ga_column whole = ga_scratch_column(&rows->scratch, padded, ga_kind_is_wide(kinds[s]), true);
-        for (uint32_t p = 0; p < frame->npieces; p++)
-            ga_rows_piece(rows, p)[frame->ncolumns - program.stores + s] =
-                ga_column_from(whole, (uint64_t)rows->pieces[p].first_tile * GA_TILE_ROWS);
-    }
+void ga_rows_set_column(ga_rows *rows, uint32_t column, ga_column whole) {
+    for (uint32_t p = 0; p < rows->frame.npieces; p++)
+        ga_rows_piece(rows, p)[column] =
+            ga_column_from(whole, (uint64_t)rows->pieces[p].first_tile * GA_TILE_ROWS);
+}
+
+void ga_rows_prepare(ga_rows *rows, const ga_plan *plan, ga_program program) {
     ga_rows_upload(rows);
+    for (uint32_t s = 0; s < program.count && !rows->frame.live; s++)
+        if (plan->steps[program.first + s].op == GA_OP_FILTER)
+            rows->frame.live = ga_scratch_take(&rows->scratch, ga_rows_padded(rows));
+}
+
+void ga_rows_evaluate(ga_rows *rows, const ga_programs *programs, ga_program program, const uint8_t *kinds) {
+    const ga_frame *frame = &rows->frame;
+    for (uint32_t s = 0; s < program.stores; s++)
+        ga_rows_set_column(
+            rows, frame->ncolumns - program.stores + s,
+            ga_scratch_column(&rows->scratch, ga_rows_padded(rows), ga_kind_is_wide(kinds[s]), true));
+    ga_rows_prepare(rows, programs->plan, program);
     if (program.count == 0)
         return;
-    for (uint32_t s = 0; s < program.count && !frame->live; s++)
-        if (programs->plan->steps[program.first + s].op == GA_OP_FILTER)
-            frame->live = ga_scratch_take(&rows->scratch, padded);
 
     uint64_t seen;
     ga_evaluate_args args = {.frame = *frame,

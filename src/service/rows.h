@@ -27,8 +27,19 @@ static inline ga_column *ga_rows_piece(const ga_rows *rows, uint32_t piece) {
 /* Call after the last change to the columns, and before any kernel. */
 void ga_rows_upload(ga_rows *rows);
 
+/* How many rows there would be if every tile were full. */
+static inline uint64_t ga_rows_padded(const ga_rows *rows) {
+    return (uint64_t)rows->frame.ntiles * GA_TILE_ROWS;
+}
+
+/* Gives every piece its part of a column of that many rows. */
+void ga_rows_set_column(ga_rows *rows, uint32_t column, ga_column whole);
+
+/* Uploads the rows, with room to mark the live ones if the program filters. */
+void ga_rows_prepare(ga_rows *rows, const ga_plan *plan, ga_program program);
+
 static inline void ga_rows_launch(const ga_rows *rows, ga_kernel kernel, const void *args) {
-    ga_launch(rows->scratch.device, kernel, args, (uint64_t)rows->frame.ntiles * GA_TILE_ROWS);
+    ga_launch(rows->scratch.device, kernel, args, ga_rows_padded(rows));
 }
 
 /* Measures the live rows of each column whose kind is not GA_UNMEASURED. */

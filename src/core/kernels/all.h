@@ -5,6 +5,7 @@
 #include "core/kernels/evaluate.h"
 #include "core/kernels/group.h"
 #include "core/kernels/groups.h"
+#include "core/kernels/integers.h"
 #include "core/kernels/measure.h"
 #include "core/kernels/output.h"
 #include "core/kernels/text.h"

@@ -224,11 +224,7 @@ GA_INLINE void ga_kernel_evaluate(const ga_evaluate_args *args, ga_worker *worke
                 depth -= 2;
             }
         }
-        uint8_t *mask = args->frame.live;
-        if (mask) {
-            GA_EACH_ROW (i, count)
-                mask[tile.position + GA_AT(i)] = live[i];
-        }
+        ga_store_live(&args->frame, &tile, live);
     }
     ga_publish_flags(worker, args->seen, worst > GA_TAG_NULL ? ga_seen_flag(worst) : 0);
 }

@@ -77,8 +77,14 @@ GA_INLINE void ga_kernel_pack(const ga_frame *frame, ga_worker *worker) {
     ga_tile tile = {0};
     while (ga_next_frame_tile(worker, frame, &tile)) {
         const ga_column from = tile.columns[0], to = tile.columns[1];
-        GA_EACH_ROW (i, tile.count)
-            ga_column_store(&to, tile.row + GA_AT(i), ga_column_value(&from, tile.row + GA_AT(i)));
+        int64_t low[GA_LANE_ROWS];
+        if (to.high || to.tags) {
+            GA_EACH_ROW (i, tile.count)
+                ga_column_store(&to, tile.row + GA_AT(i), ga_column_value(&from, tile.row + GA_AT(i)));
+        } else {
+            ga_load_low(&from, tile.row, tile.count, 0, low);
+            ga_store_low(&to, tile.row, tile.count, low);
+        }
     }
 }
 

@@ -35,7 +35,7 @@ GA_INLINE bool ga_next_span(ga_worker *worker, uint32_t rows, ga_tile *tile) {
 GA_INLINE void ga_tile_locate(ga_tile *tile, const ga_worker *worker, const ga_frame *frame,
                               uint32_t number) {
     uint32_t piece = tile->piece;
-    if (frame->pieces[piece + 1].first_tile <= number) {
+    if (frame->pieces[piece + 1].first_tile <= number && frame->pieces[++piece + 1].first_tile <= number) {
         for (uint32_t end = frame->npieces; end - piece > 1;) {
             uint32_t middle = (piece + end) / 2;
             if (frame->pieces[middle].first_tile <= number)
@@ -55,6 +55,7 @@ GA_INLINE bool ga_next_frame_tile(ga_worker *worker, const ga_frame *frame, ga_t
     if (!ga_next_tile(worker, frame->ntiles, &number))
         return false;
     ga_tile_locate(tile, worker, frame, number);
+    ga_prefetch_tile(worker, tile->columns, frame->ncolumns, tile->row, frame->pieces[tile->piece].rows);
     return true;
 }
 
@@ -97,6 +98,41 @@ GA_INLINE void ga_load_tags(const ga_column *column, uint32_t row, int count, ui
     } else {
         GA_EACH_ROW (i, count)
             tags[i] = tag;
+    }
+}
+
+#define GA_STORE_AS(type)                                                                                    \
+    GA_EACH_ROW (i, count)                                                                                   \
+    ((type *)data + row)[GA_AT(i)] = (type)((uint64_t)values[i] - base)
+
+GA_INLINE void ga_store_low(const ga_column *column, uint32_t row, int count,
+                            const int64_t *__restrict__ values) {
+    void *data = column->data;
+    uint64_t base = (uint64_t)column->base;
+    switch (column->width) {
+    case 1:
+        GA_STORE_AS(int8_t);
+        break;
+    case 2:
+        GA_STORE_AS(int16_t);
+        break;
+    case 4:
+        GA_STORE_AS(int32_t);
+        break;
+    case 8:
+        GA_STORE_AS(int64_t);
+        break;
+    default:
+        break;
+    }
+}
+
+GA_INLINE void ga_store_live(const ga_frame *frame, const ga_tile *tile, const uint8_t *__restrict__ live) {
+    uint8_t *mask = frame->live;
+    const uint64_t position = tile->position;
+    if (mask) {
+        GA_EACH_ROW (i, tile->count)
+            mask[position + GA_AT(i)] = live[i];
     }
 }
 

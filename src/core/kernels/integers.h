@@ -1,0 +1,72 @@
+/*
+ * The kernel for programs that service/lower.c has reduced to 64-bit integer arithmetic that cannot fail.
+ * With no tags to carry, the value being worked on stays in registers.
+ */
+#ifndef GA_KERNELS_INTEGERS_H
+#define GA_KERNELS_INTEGERS_H
+
+#include "core/kernels/tile.h"
+
+GA_INLINE void ga_integer_combine(ga_integer_step step, int count, int64_t *__restrict__ value,
+                                  const int64_t *__restrict__ operand) {
+    if (step.op == GA_INTEGER_MULTIPLY) {
+        GA_EACH_ROW (i, count)
+            value[i] *= operand[i];
+    } else {
+        GA_EACH_ROW (i, count)
+            value[i] += operand[i] * step.factor;
+    }
+}
+
+GA_INLINE void ga_kernel_evaluate_integers(const ga_integer_args *args, ga_worker *worker) {
+    int64_t stack[GA_INTEGER_DEPTH][GA_LANE_ROWS], value[GA_LANE_ROWS] = {0}, operand[GA_LANE_ROWS];
+    uint8_t live[GA_LANE_ROWS];
+    ga_tile tile = {0};
+    while (ga_next_frame_tile(worker, &args->frame, &tile)) {
+        const int count = tile.count;
+        int depth = 0;
+        GA_EACH_ROW (i, count)
+            live[i] = 1;
+        for (uint32_t s = 0; s < args->nsteps; s++) {
+            const ga_integer_step step = args->steps[s];
+            switch (step.op) {
+            case GA_INTEGER_LOAD:
+                ga_load_low(&tile.columns[step.column], tile.row, count, 0, value);
+                break;
+            case GA_INTEGER_PUSH:
+                GA_EACH_ROW (i, count)
+                    stack[depth][i] = value[i];
+                depth++;
+                break;
+            case GA_INTEGER_SCALE:
+                GA_EACH_ROW (i, count)
+                    value[i] = (int64_t)((uint64_t)value[i] * (uint64_t)step.factor + (uint64_t)step.offset);
+                break;
+            case GA_INTEGER_TEST:
+                GA_EACH_ROW (i, count)
+                    value[i] =
+                        ((uint64_t)value[i] - (uint64_t)step.offset <= (uint64_t)step.factor) != step.column;
+                break;
+            case GA_INTEGER_FILTER:
+                GA_EACH_ROW (i, count)
+                    live[i] &= (uint8_t)value[i];
+                break;
+            case GA_INTEGER_STORE:
+                ga_store_low(&tile.columns[step.column], tile.row, count, value);
+                break;
+            default:
+                if (step.column == GA_INTEGER_POP) {
+                    depth--;
+                    GA_EACH_ROW (i, count)
+                        operand[i] = stack[depth][i];
+                } else {
+                    ga_load_low(&tile.columns[step.column], tile.row, count, 0, operand);
+                }
+                ga_integer_combine(step, count, value, operand);
+            }
+        }
+        ga_store_live(&args->frame, &tile, live);
+    }
+}
+
+#endif
