@@ -101,6 +101,7 @@ typedef enum {
 } ga_message_type;
 
 typedef enum {
+    GA_STAGE_PREPARE,
     GA_STAGE_INGEST,
     GA_STAGE_EVALUATE,
     GA_STAGE_GROUP,
@@ -174,7 +175,7 @@ typedef struct {
 
 typedef enum {
     GA_RANGE_STREAM, /* read every block that is not in `blocks` from the heap */
-    GA_RANGE_CHECK,  /* the same, after dropping from `blocks` those written since `lsn` */
+    GA_RANGE_CHECK,  /* the same, after dropping from `blocks` those that have been written */
     GA_RANGE_LOAD    /* send the all-visible ones of `blocks` to be kept, and stream the rest */
 } ga_range_action;
 
@@ -185,9 +186,10 @@ static inline bool ga_worth_reloading(uint64_t missing, uint64_t usable, bool lo
     return missing > 0 && (load_only || missing * GA_RELOAD_SHARE >= usable);
 }
 
-/* The backend sends the visibility map's LSN and bits, and the service replaces them with what to do. */
+/* The backend sends the visibility map's LSN and bits, and the service replaces the bits with what to do. */
 typedef struct {
-    uint64_t lsn;
+    uint64_t stamp;
+    uint64_t loaded_at, unchanged_at; /* for GA_RANGE_CHECK: WAL positions, as in ga_chunk */
     uint32_t action;
     uint32_t count; /* of `blocks` */
     ga_block_set blocks;

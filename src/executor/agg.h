@@ -45,7 +45,7 @@ typedef struct {
 
     /* For EXPLAIN, over all runs. */
     ga_summary summary;
-    uint64 bytes_received, feed_nanoseconds;
+    uint64 bytes_received, checked_blocks, checked_wal_bytes, feed_nanoseconds;
     int device;
     ga_strategy strategy;
     char *fallback_reason;

@@ -20,16 +20,21 @@ void ga_explain_expressions(CustomScanState *node, const char *label, List *expr
         ExplainPropertyList(label, texts, explain);
 }
 
+static void explain_if_any(const char *label, uint64 count, ExplainState *explain) {
+    if (count || explain->format != EXPLAIN_FORMAT_TEXT)
+        ExplainPropertyUInteger(label, NULL, count, explain);
+}
+
 static void explain_run(const GaAggState *state, ExplainState *explain) {
-    static const char *const stages[GA_STAGES] = {"Ingest Time", "Evaluate Time", "Group Time",
-                                                  "Finalize Time"};
+    static const char *const stages[GA_STAGES] = {"Prepare Time", "Ingest Time", "Evaluate Time",
+                                                  "Group Time", "Finalize Time"};
     const ga_summary *summary = &state->summary;
     ExplainPropertyUInteger("Streamed Rows", NULL, summary->streamed_rows, explain);
     ExplainPropertyUInteger("Resident Rows", NULL, summary->resident_rows, explain);
-    if (summary->skipped_rows || explain->format != EXPLAIN_FORMAT_TEXT)
-        ExplainPropertyUInteger("Skipped Rows", NULL, summary->skipped_rows, explain);
-    if (summary->loaded_rows || explain->format != EXPLAIN_FORMAT_TEXT)
-        ExplainPropertyUInteger("Loaded Rows", NULL, summary->loaded_rows, explain);
+    explain_if_any("Skipped Rows", summary->skipped_rows, explain);
+    explain_if_any("Loaded Rows", summary->loaded_rows, explain);
+    explain_if_any("Checked Blocks", state->checked_blocks, explain);
+    explain_if_any("Checked WAL Bytes", state->checked_wal_bytes, explain);
     ExplainPropertyUInteger("Batches", NULL, summary->batches, explain);
     ExplainPropertyUInteger("Bytes Sent", NULL, summary->bytes_sent, explain);
     ExplainPropertyUInteger("Bytes Received", NULL, state->bytes_received, explain);

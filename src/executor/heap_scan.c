@@ -13,6 +13,7 @@
 #include "storage/read_stream.h"
 #endif
 
+#include "executor/check.h"
 #include "executor/marshal.h"
 #include "executor/resident.h"
 
@@ -101,6 +102,16 @@ static int list_all_tuples(HeapScan *scan, Page page) {
     return count;
 }
 
+/* What most tuples on a page that is only waiting for VACUUM are: never deleted, and older than the snapshot.
+ */
+static inline bool is_long_settled(HeapTupleHeader tuple, Snapshot snapshot) {
+    const uint16 hints = HEAP_XMIN_FROZEN | HEAP_XMAX_INVALID;
+    TransactionId xmin = HeapTupleHeaderGetRawXmin(tuple);
+    return (tuple->t_infomask & hints) == (HEAP_XMIN_COMMITTED | HEAP_XMAX_INVALID) &&
+           snapshot->snapshot_type == SNAPSHOT_MVCC && TransactionIdIsNormal(xmin) &&
+           NormalTransactionIdPrecedes(xmin, snapshot->xmin);
+}
+
 /* On a standby, a page's own flag can be ahead of what the snapshot may see. */
 static int list_visible_tuples(HeapScan *scan, Buffer buffer) {
     Page page = BufferGetPage(buffer);
@@ -122,7 +133,8 @@ static int list_visible_tuples(HeapScan *scan, Buffer buffer) {
                                .t_tableOid = RelationGetRelid(scan->table),
                                .t_data = (HeapTupleHeader)PageGetItem(page, item)};
         ItemPointerSet(&tuple.t_self, block, line);
-        bool visible = all_visible || HeapTupleSatisfiesVisibility(&tuple, scan->snapshot, buffer);
+        bool visible = all_visible || is_long_settled(tuple.t_data, scan->snapshot) ||
+                       HeapTupleSatisfiesVisibility(&tuple, scan->snapshot, buffer);
         if (serializable)
             HeapCheckForSerializableConflictOut(visible, scan->table, &tuple, buffer, scan->snapshot);
         if (visible)
@@ -192,27 +204,22 @@ static ga_block_set load_range(HeapScan *scan, uint32 number, const ga_block_set
     return loaded;
 }
 
-static ga_block_set check_range(HeapScan *scan, uint32 number, const ga_range *range) {
-    ga_message checked = {.type = GA_MSG_CHECKED, .number = number};
+static void check_range(HeapScan *scan, uint32 number, ga_range *range) {
+    ga_block_set unchanged = {0};
     uint32 changed = 0;
     start_reading(scan, &range->blocks, true, 0, scan->span.count);
     for (Buffer buffer; BufferIsValid(buffer = next_buffer(scan));) {
         XLogRecPtr lsn;
         if (!lock_if_all_visible(scan, buffer, &lsn))
             continue;
-        if (lsn <= range->lsn)
-            ga_block_set_add(&checked.blocks, BufferGetBlockNumber(buffer) - scan->span.first);
+        if (lsn <= range->loaded_at)
+            ga_block_set_add(&unchanged, BufferGetBlockNumber(buffer) - scan->span.first);
         else
             changed++;
         UnlockReleaseBuffer(buffer);
     }
-    uint32 unchanged = ga_block_set_count(&checked.blocks);
-    if (ga_worth_reloading(changed, unchanged, scan->work->load_only)) {
-        ga_send(scan->batcher->connection, &(ga_message){.type = GA_MSG_RELOAD, .number = number});
-        return load_range(scan, number, memset(&checked.blocks, 0xFF, sizeof checked.blocks));
-    }
-    ga_send(scan->batcher->connection, &checked);
-    return checked.blocks;
+    range->blocks = unchanged;
+    ga_conclude_check(scan->batcher->connection, scan->work, number, range, changed);
 }
 
 /* A range that is checked or loaded goes whole to whoever takes its first share. */
@@ -225,9 +232,12 @@ static void scan_share(HeapScan *scan, uint32 number, uint32 share) {
             stream_all_but(scan, &range->blocks, count * share / SHARES_PER_RANGE,
                            count * (share + 1) / SHARES_PER_RANGE);
     } else if (share == 0) {
-        ga_block_set done = range->action == GA_RANGE_CHECK ? check_range(scan, number, range)
-                                                            : load_range(scan, number, &range->blocks);
-        stream_all_but(scan, &done, 0, count);
+        ga_range own = *range;
+        if (own.action == GA_RANGE_CHECK)
+            check_range(scan, number, &own);
+        if (own.action == GA_RANGE_LOAD)
+            own.blocks = load_range(scan, number, &own.blocks);
+        stream_all_but(scan, &own.blocks, 0, count);
     }
 }
 

@@ -8,6 +8,7 @@
 #include "storage/predicate.h"
 #include "utils/rel.h"
 
+#include "executor/check.h"
 #include "executor/resident.h"
 #include "extension/settings.h"
 
@@ -49,16 +50,18 @@ static bool start_job(GaAggState *state, GaWork *work) {
     return true;
 }
 
-/* Sets how much reading the table needs, in blocks, and returns whether any of it is resident. */
-static bool measure_work(const GaWork *work, const ga_range *ranges, uint64 *blocks) {
+/* Returns how much reading the table needs, in blocks, and cuts the workers down to what that is worth. */
+static uint64 measure_work(GaAggState *state, const GaWork *work, const ga_range *ranges, int *workers) {
     uint64 resident = 0, checked = 0;
     for (uint32 r = 0; r < work->nranges; r++) {
-        uint32 count = ranges[r].action == GA_RANGE_LOAD ? 0 : ranges[r].count;
-        resident += count;
-        checked += ranges[r].action == GA_RANGE_CHECK ? count : 0;
+        resident += ranges[r].action == GA_RANGE_LOAD ? 0 : ranges[r].count;
+        checked += ranges[r].action == GA_RANGE_CHECK ? ranges[r].count : 0;
     }
-    *blocks = work->nblocks - Min(resident, work->nblocks) + GA_DIV_UP(checked, CHECK_SHARE);
-    return resident > 0;
+    uint64 blocks = work->nblocks - Min(resident, work->nblocks) + GA_DIV_UP(checked, CHECK_SHARE);
+    if (resident > 0)
+        *workers = (int)Min((uint64)*workers, blocks / Max(2 * min_parallel_table_scan_size, 1));
+    state->checked_blocks += checked;
+    return blocks;
 }
 
 static void run_feeder(GaAggState *state, const GaWork *head, const ga_range *ranges, int workers) {
@@ -93,12 +96,11 @@ static void run_feeder(GaAggState *state, const GaWork *head, const ga_range *ra
 }
 
 static void feed_job(GaAggState *state, const GaWork *head) {
-    const ga_range *ranges = ga_request_ranges((ga_request *)state->connection->segment);
-    uint64 blocks = 0;
+    ga_range *ranges = ga_request_ranges((ga_request *)state->connection->segment);
+    Relation table = state->feed->css.ss.ss_currentRelation;
     int workers = state->planned_workers;
-    if (!state->feed->child && measure_work(head, ranges, &blocks))
-        workers = (int)Min((uint64)workers, blocks / Max(2 * min_parallel_table_scan_size, 1));
-    if (state->feed->child || blocks > 0)
+    state->checked_wal_bytes += ga_check_by_wal(state->connection, table, head, ranges, workers + 1);
+    if (!table || measure_work(state, head, ranges, &workers) > 0)
         run_feeder(state, head, ranges, workers);
     else
         ga_send(state->connection, &(ga_message){.type = GA_MSG_FINISH});

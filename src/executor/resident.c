@@ -139,7 +139,7 @@ void ga_request_residency(ga_request *request, Relation table, const GaFeedSpec 
         if (within == 0)
             lsn = copy_map_page(table, span.first, map);
         ga_range *range = &ranges[request->nranges];
-        *range = (ga_range){.lsn = lsn};
+        *range = (ga_range){.stamp = lsn};
         for (uint32 b = 0; b < span.count; b += 32)
             range->blocks.words[b / 64] |=
                 (visible_bits(map, within + b) & (GA_BIT(Min(span.count - b, 32)) - 1)) << b % 64;

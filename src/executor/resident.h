@@ -24,6 +24,11 @@ static inline GaBlockRange ga_block_range(uint32 range, uint32 range_blocks, Blo
     return (GaBlockRange){(BlockNumber)first, end > first ? (uint32)(end - first) : 0};
 }
 
+static inline uint32 ga_range_of_block(BlockNumber block, uint32 range_blocks) {
+    return block / GA_BLOCKS_PER_MAP_PAGE * GA_DIV_UP(GA_BLOCKS_PER_MAP_PAGE, range_blocks) +
+           block % GA_BLOCKS_PER_MAP_PAGE / range_blocks;
+}
+
 /* Why this table must be streamed now, or NULL. Only the leader can tell. The planner passes no snapshot. */
 const char *ga_residency_obstacle(Relation table, Snapshot snapshot);
 

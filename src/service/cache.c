@@ -16,6 +16,15 @@ static void free_chunk(ga_device *device, ga_chunk *chunk) {
     free(chunk);
 }
 
+/* The three only mean something together. What a slower query found is true, but of less use. */
+void ga_chunk_vouch(ga_chunk *chunk, uint64_t stamp, uint64_t unchanged_at, const ga_block_set *valid) {
+    if (stamp < chunk->stamp)
+        return;
+    chunk->stamp = stamp;
+    chunk->unchanged_at = unchanged_at;
+    chunk->valid = *valid;
+}
+
 void ga_chunk_use(ga_chunk *chunk) {
     chunk->users++;
     TAILQ_REMOVE(&chunks, chunk, by_age);
@@ -141,7 +150,7 @@ static const ga_strip *find_strip(const ga_chunk *chunk, const ga_cached_column 
 
 /* Each was read before anything that the other lacks was written. */
 static bool same_rows(const ga_chunk *a, const ga_chunk *b) {
-    return a->newest_lsn <= b->horizon && b->newest_lsn <= a->horizon &&
+    return a->newest_lsn <= b->loaded_at && b->newest_lsn <= a->loaded_at &&
            memcmp(&a->loaded, &b->loaded, sizeof a->loaded) == 0 &&
            memcmp(a->block_rows, b->block_rows, sizeof a->block_rows) == 0;
 }
@@ -182,10 +191,7 @@ ga_chunk *ga_cache_publish(ga_cached_table *table, ga_chunk *filled) {
         strip->source->blocks += chunk->nloaded;
         strip->buffer.data = NULL;
     }
-    if (filled->stamp >= chunk->stamp) {
-        chunk->stamp = filled->stamp;
-        chunk->valid = filled->valid;
-    }
+    ga_chunk_vouch(chunk, filled->stamp, filled->unchanged_at, &filled->valid);
     for (ga_chunk *older = chunk->next, *next; older; older = next) {
         next = older->next;
         if (covers(chunk, older))

@@ -37,12 +37,15 @@ typedef struct ga_chunk {
     uint32_t rows, nloaded;
     uint64_t missed; /* all-visible blocks that queries have streamed because it lacks them */
 
-    /* While the visibility map's page has the LSN `stamp`, a valid block whose bit is set is unchanged. */
-    uint64_t stamp;
+    /*
+     * The valid blocks had not been written by the WAL position `unchanged_at`. While the visibility map's
+     * page has the LSN `stamp`, those whose bit is set still have not.
+     */
+    uint64_t stamp, unchanged_at;
     ga_block_set valid;
 
-    /* A loaded block is unchanged while its own LSN is at most `horizon`. */
-    uint64_t horizon, newest_lsn;
+    /* A loaded block is unchanged while its own LSN is at most `loaded_at`. */
+    uint64_t loaded_at, newest_lsn;
     ga_block_set loaded;
     uint16_t block_rows[GA_RANGE_BLOCKS];
 } ga_chunk;
@@ -69,6 +72,7 @@ ga_cached_column *ga_cache_column(ga_cached_table *table, const ga_column_key *k
 
 /* Looks first at *place, and sets it. Neighbouring chunks mostly have their strips in the same order. */
 const ga_strip *ga_chunk_strip(const ga_chunk *chunk, const ga_cached_column *column, size_t *place);
+void ga_chunk_vouch(ga_chunk *chunk, uint64_t stamp, uint64_t unchanged_at, const ga_block_set *valid);
 void ga_chunk_use(ga_chunk *chunk);
 void ga_chunk_release(ga_device *device, ga_chunk *chunk);
 

@@ -168,6 +168,7 @@ static void return_results(job *self) {
 static void run(void *argument) {
     job *self = argument;
     ga_peer *leader = self->peers[0];
+    uint64_t start = ga_now();
     ga_request *request = self->request = ga_request_copy(leader->segment->memory);
     ga_request_check(request);
     ga_device *device = ga_device_for(request);
@@ -186,6 +187,7 @@ static void run(void *argument) {
     LIST_INSERT_HEAD(&jobs, self, link);
     ga_unlock();
     ga_peer_send(leader, &(ga_message){.type = GA_MSG_READY, .number = device->id, .value = self->id});
+    ga_query_charge(&self->query, GA_STAGE_PREPARE, &start);
 
     ga_residency_feed(&self->residency);
     take_batches(self);

@@ -93,7 +93,8 @@ static void publish(ga_residency *residency, uint32_t range, const ga_load *load
                        .nstrips = query->plan->ncolumns,
                        .range = range,
                        .stamp = use->stamp,
-                       .horizon = query->request->horizon,
+                       .unchanged_at = query->request->horizon,
+                       .loaded_at = query->request->horizon,
                        .newest_lsn = last->newest_lsn,
                        .loaded = last->blocks};
     filled.valid = filled.loaded;

@@ -42,22 +42,22 @@ static bool should_reload(const ga_residency *residency, ga_chunk *chunk, uint32
 static void plan_range(ga_residency *residency, uint32_t r, ga_range *range, range_walk *walk) {
     ga_range_use *use = &residency->ranges[r];
     ga_chunk *chunk = find_chunk(residency, r, walk);
-    use->stamp = range->lsn;
+    use->stamp = range->stamp;
     use->action = range->action = range->count ? GA_RANGE_LOAD : GA_RANGE_STREAM;
     if (!chunk)
         return;
     use->blocks = ga_block_set_intersect(&chunk->valid, &range->blocks);
     use->count = ga_block_set_count(&use->blocks);
-    if (use->count < chunk->nloaded &&
-        (chunk->stamp == use->stamp || (!use->count && chunk->stamp < use->stamp)))
-        chunk->valid = use->blocks;
+    if (chunk->stamp == use->stamp || use->count == 0)
+        ga_chunk_vouch(chunk, use->stamp, residency->query->request->horizon, &use->blocks);
     if (use->count == 0 || should_reload(residency, chunk, range->count, use->count, &walk->may_tidy))
         return;
     ga_chunk_use(chunk);
     use->chunk = chunk;
     use->ready = chunk->stamp == use->stamp;
     use->action = range->action = use->ready ? GA_RANGE_STREAM : GA_RANGE_CHECK;
-    range->lsn = chunk->horizon;
+    range->loaded_at = chunk->loaded_at;
+    range->unchanged_at = chunk->unchanged_at;
     if (range->count != use->count)
         range->blocks = use->blocks;
     range->count = use->count;
@@ -110,10 +110,7 @@ void ga_residency_checked(ga_residency *residency, uint32_t range, const ga_bloc
     use->action = GA_RANGE_STREAM;
     use->ready = true;
     ga_lock_exclusive(&ga_cache_lock);
-    if (use->stamp >= use->chunk->stamp) {
-        use->chunk->stamp = use->stamp;
-        use->chunk->valid = use->blocks;
-    }
+    ga_chunk_vouch(use->chunk, use->stamp, residency->query->request->horizon, &use->blocks);
     ga_unlock();
 }
 
