@@ -111,6 +111,9 @@ class Runner:
             for test, text in result.errors + result.failures:
                 problems.setdefault(test.id().split()[0], f"{test.id()}\n{text}")
             outcome.failures += problems.values()
+            if problems:
+                said = re.findall(r"(?m)gpuagg-service[: ].*$", cluster.log_text())
+                outcome.failures[-1] += "\n".join(said[:20])
             outcome.skipped = len(result.skipped)
             outcome.passed = max(result.testsRun - outcome.skipped - len(problems), 0)
 
