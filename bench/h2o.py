@@ -83,9 +83,8 @@ def append(cluster: Cluster, rows: int, first: int, count: int) -> list[Path]:
         ],
     )
     with cluster.connect() as session:
-        blocks = int(session.value("SELECT pg_relation_size('x') / 8192"))
-        prewarm = "SELECT pg_prewarm('x', 'buffer', 'main', {}, {})"
-        run_in_parallel(cluster, [prewarm.format(part[0], part[-1]) for part in split(blocks)])
+        # One process, so that the buffers are in block order, as they are after INSERT.
+        session.run("SELECT pg_prewarm('x')")
         # A parallel scan sets the hint bits, which VACUUM would otherwise do on one core.
         session.run("SET gpuagg.mode = off", "SELECT count(*) FROM x")
     return list(parts)

@@ -51,7 +51,8 @@ void clear(void *memory, size_t bytes) {
 void *allocate(size_t bytes, bool zeroed) {
     enter();
     void *memory = nullptr;
-    cudaError_t status = cudaMallocAsync(&memory, bytes, cudaStreamPerThread);
+    cudaError_t status =
+        cudaMallocAsync(&memory, bytes + GA_TILE_ROWS * sizeof(int64_t), cudaStreamPerThread);
     if (status == cudaErrorMemoryAllocation)
         return nullptr;
     check(status, "allocate device memory");
@@ -81,8 +82,40 @@ void launch(ga_kernel kernel, const void *args, ga_launch_shape shape) {
           "launch a kernel");
 }
 
+// A thread that is patient has an event to sleep on.
+struct sleeper {
+    cudaEvent_t event = nullptr;
+    bool patient = false;
+    ~sleeper() {
+        if (event)
+            cudaEventDestroy(event);
+    }
+};
+thread_local sleeper this_thread;
+
+void set_patient(bool patient) {
+    enter();
+    if (patient && !this_thread.event)
+        check(cudaEventCreateWithFlags(&this_thread.event, cudaEventBlockingSync | cudaEventDisableTiming),
+              "create an event");
+    this_thread.patient = patient;
+}
+
 void wait() {
     enter();
+    if (this_thread.patient) {
+        check(cudaEventRecord(this_thread.event), "record an event");
+        check(cudaEventSynchronize(this_thread.event), "run a kernel");
+    } else {
+        check(cudaStreamSynchronize(cudaStreamPerThread), "run a kernel");
+    }
+}
+
+// A copy to ordinary host memory spins until the work before it is done.
+void download(void *host, const void *from, size_t bytes) {
+    if (this_thread.patient)
+        wait();
+    copy(host, from, bytes);
     check(cudaStreamSynchronize(cudaStreamPerThread), "run a kernel");
 }
 
@@ -104,8 +137,6 @@ cudaError_t set_up(ga_device_driver *driver) {
     cudaDeviceProp properties;
     size_t free_bytes, total_bytes;
     GA_TRY(cudaSetDevice(chosen_gpu));
-    // Waiting must be quick to end, but must not take a core from the backends that are reading the table.
-    GA_TRY(cudaSetDeviceFlags(cudaDeviceScheduleYield));
     GA_TRY(cudaGetDeviceProperties(&properties, chosen_gpu));
     for (kernel_info &info : kernels) {
         GA_TRY(cudaFuncSetAttribute(info.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
@@ -148,7 +179,9 @@ bool ga_cuda_open(ga_device_driver *driver, int gpu, char *reason, size_t reason
     driver->clear = clear;
     driver->copy = copy;
     driver->launch = launch;
+    driver->download = download;
     driver->wait = wait;
+    driver->set_patient = set_patient;
     driver->pin = pin;
     driver->unpin = unpin;
     return true;

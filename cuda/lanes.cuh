@@ -15,6 +15,7 @@ namespace cg = cooperative_groups;
 #define GA_LANES 32
 #define GA_BLOCK_THREADS blockDim.x
 #define GA_PREFETCHES false
+#define GA_READS_PAST_END true // every allocation has a tile to spare
 
 // Unrolled, so that a lane's arrays live in registers.
 #define GA_EACH_ROW(i, count) _Pragma("unroll") for (int i = 0; i < GA_LANE_ROWS; i++) if (i < (count))
@@ -36,6 +37,11 @@ GA_INLINE bool ga_next_tile(ga_worker *worker, uint32_t ntiles, uint32_t *number
 
 GA_INLINE void ga_block_sync() {
     __syncthreads();
+}
+
+GA_INLINE void *ga_in_global_memory(void *address) {
+    __builtin_assume(__isGlobal(address));
+    return address;
 }
 
 GA_INLINE void ga_pause() {

@@ -19,6 +19,7 @@
     X(group_local, ga_group_args, 1024)                                                                      \
     X(group_direct, ga_group_args, 1024)                                                                     \
     X(group_hash, ga_group_args, 1024)                                                                       \
+    X(group_any, ga_group_args, 1024)                                                                        \
     X(move_groups, ga_move_args, 256)                                                                        \
     X(finalize, ga_finalize_args, 256)                                                                       \
     X(rank_bounds, ga_rank_args, 256)                                                                        \
@@ -105,6 +106,12 @@ typedef struct {
     ga_integer_step steps[GA_INTEGER_STEPS];
 } ga_integer_args;
 
+typedef enum {
+    GA_GROUP_LOCAL,  /* the key is the slot, and each block has a local copy of the whole table */
+    GA_GROUP_DIRECT, /* the key is the slot */
+    GA_GROUP_HASH
+} ga_group_method;
+
 typedef struct {
     uint64_t next_tile, groups;
 } ga_progress;
@@ -119,6 +126,7 @@ typedef struct {
     ga_progress *progress; /* group_hash starts no tile once there are more than group_limit groups */
     uint64_t group_limit;
     uint32_t local_slots, copies;
+    ga_group_method method;
     ga_layout layout;
 } ga_group_args;
 

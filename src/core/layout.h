@@ -48,6 +48,7 @@ typedef struct {
     uint16_t state_words;
     uint8_t nkeys, noperands;
     uint8_t plain_keys; /* all keys are plain and share one word */
+    uint8_t plain;      /* and every operand is plain or a float, so that a specialised kernel will do */
     ga_key_field keys[GA_MAX_KEYS];
     ga_cells cells[GA_MAX_OPERANDS];
 } ga_layout;

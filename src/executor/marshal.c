@@ -11,9 +11,8 @@
 #define WORD sizeof(uint64)
 
 /* About as much as a core can have on its way from memory. Asking for more would only wait. */
-#define FETCH_STEP ga_fetch_step
+#define FETCH_STEP (12 * FETCH_LINE)
 #define FETCH_LINE 64
-extern int ga_fetch_step, ga_fetch_hint;
 
 typedef struct {
     int length, alignment;
@@ -62,12 +61,8 @@ GaMarshaller *ga_marshaller_create(GaBatcher *batcher, TupleDesc description) {
 static inline void fetch_ahead(GaMarshaller *marshaller, size_t bytes) {
     const char *line = marshaller->unfetched,
                *end = line + Min(bytes, (size_t)(marshaller->next_page_end - line));
-    if (ga_fetch_hint == 3)
-        for (; line < end; line += FETCH_LINE)
-            __builtin_prefetch(line, 0, 3);
-    if (ga_fetch_hint == 2)
-        for (; line < end; line += FETCH_LINE)
-            __builtin_prefetch(line, 0, 2);
+    for (; line < end; line += FETCH_LINE)
+        __builtin_prefetch(line);
     marshaller->unfetched = line;
 }
 

@@ -12,7 +12,6 @@
 
 #define DEFAULT_BATCH_ROWS 131072
 
-int ga_fetch_step = 1536, ga_fetch_hint = 2;
 GaSettings ga_settings = {.mode = GA_MODE_AUTO,
                           .device = GA_DEVICE_AUTO,
                           .memory_limit_kb = -1,
@@ -75,7 +74,5 @@ void ga_define_settings(void) {
                &ga_settings.initial_groups, 0, 1 << 30, PGC_USERSET, 0);
     define_int("gpuagg.range_blocks", "Sets how many heap blocks are loaded and evicted together.",
                &ga_settings.range_blocks, 1, GA_RANGE_BLOCKS, PGC_SUSET, 0);
-    define_int("gpuagg.x_step", "x", &ga_fetch_step, 0, 8192, PGC_USERSET, 0);
-    define_int("gpuagg.x_hint", "x", &ga_fetch_hint, 0, 3, PGC_USERSET, 0);
     MarkGUCPrefixReserved("gpuagg");
 }

@@ -9,6 +9,7 @@
 #define GA_LANES 1
 #define GA_BLOCK_THREADS 1
 #define GA_PREFETCHES true
+#define GA_READS_PAST_END false
 
 /* Loops over a lane's rows. The second form is for bodies too large to unroll. */
 #define GA_EACH_ROW(i, count) for (int i = 0, i##_end = (count); i < i##_end; i++)
@@ -33,6 +34,11 @@ GA_INLINE bool ga_next_tile(ga_worker *worker, uint32_t ntiles, uint32_t *number
 }
 
 GA_INLINE void ga_block_sync(void) {
+}
+
+/* Tells the compiler that this is not local memory. */
+GA_INLINE void *ga_in_global_memory(void *address) {
+    return address;
 }
 
 GA_INLINE void ga_pause(void) {

@@ -164,5 +164,8 @@ uint64_t ga_fit_layout(const ga_plan *plan, ga_evidence *evidence, ga_layout *la
                 GA_MAX_KEY_WORDS * sizeof(uint64_t));
     layout->key_words = (uint16_t)words;
     layout->plain_keys = plain && words == 1;
+    layout->plain = layout->plain_keys;
+    for (int o = 0; o < plan->noperands; o++)
+        layout->plain &= layout->cells[o].kind != GA_NUMERIC || layout->cells[o].plain;
     return layout->plain_keys ? stride : 0;
 }

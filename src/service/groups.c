@@ -155,6 +155,9 @@ static ga_kernel plan_launch(ga_groups *groups, const ga_rows *rows, ga_group_ar
                                .max_blocks = hash ? hash_blocks(groups) : driver->group_blocks,
                                .local_bytes = (wanted + GA_SPARE_SLOTS) * slot_bytes};
     groups->strategy = hash ? GA_STRATEGY_HASH : local ? GA_STRATEGY_LOCAL : GA_STRATEGY_DIRECT;
+    args->method = hash ? GA_GROUP_HASH : local ? GA_GROUP_LOCAL : GA_GROUP_DIRECT;
+    if (!layout->plain)
+        return GA_KERNEL_group_any;
     return hash ? GA_KERNEL_group_hash : local ? GA_KERNEL_group_local : GA_KERNEL_group_direct;
 }
 
@@ -168,7 +171,7 @@ void ga_groups_add(ga_groups *groups, const ga_rows *rows) {
             rebuild(groups, 0);
         ga_launch_shape shape;
         ga_kernel kernel = plan_launch(groups, rows, &args, &shape);
-        if (kernel != GA_KERNEL_group_hash) {
+        if (args.method != GA_GROUP_HASH) {
             device->driver.launch(kernel, &args, shape);
             device->driver.wait();
             return;

@@ -119,6 +119,7 @@ static void take_batches(job *self) {
         ga_lock_shared(&jobs_lock);
         size_t npeers = self->npeers;
         ga_unlock();
+        self->query.device->driver.set_patient(npeers > 1);
         for (size_t p = 0; p < npeers; p++)
             sockets[p] =
                 (struct pollfd){.fd = self->peers[p] ? self->peers[p]->socket : -1, .events = POLLIN};
@@ -134,6 +135,7 @@ static void take_batches(job *self) {
             if (sockets[p].revents)
                 handle_message(self, p);
     }
+    self->query.device->driver.set_patient(false);
     process_batches(self);
     GA_REQUIRE(self->rows_sent == self->query.summary.streamed_rows);
     for (uint32_t r = 0; r < self->request->nranges; r++)

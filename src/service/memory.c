@@ -128,11 +128,6 @@ void ga_scratch_free(ga_scratch *scratch) {
     *scratch = (ga_scratch){.device = scratch->device};
 }
 
-void ga_download(const ga_device *device, void *host, const void *from, size_t bytes) {
-    device->driver.copy(host, from, bytes);
-    device->driver.wait();
-}
-
 void ga_launch(const ga_device *device, ga_kernel kernel, const void *args, uint64_t rows) {
     if (rows)
         device->driver.launch(kernel, args,

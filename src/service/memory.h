@@ -51,7 +51,9 @@ static inline void ga_scratch_reset(ga_scratch *scratch) {
 }
 
 /* Waits for everything queued so far. */
-void ga_download(const ga_device *device, void *host, const void *from, size_t bytes);
+static inline void ga_download(const ga_device *device, void *host, const void *from, size_t bytes) {
+    device->driver.download(host, from, bytes);
+}
 
 /* Runs a kernel that needs no local memory over this many rows, if there are any. */
 void ga_launch(const ga_device *device, ga_kernel kernel, const void *args, uint64_t rows);

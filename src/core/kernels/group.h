@@ -5,12 +5,6 @@
 
 #include "core/kernels/table.h"
 
-typedef enum {
-    GA_GROUP_LOCAL,
-    GA_GROUP_DIRECT,
-    GA_GROUP_HASH
-} ga_group_method;
-
 /* For layouts with plain keys. */
 GA_INLINE void ga_pack_keys(const ga_layout *layout, const ga_tile *tile, bool small, uint64_t *keys) {
     GA_EACH_ROW (i, tile->count)
@@ -48,16 +42,17 @@ GA_OUTLINE uint64_t ga_claim_row(const ga_layout *layout, uint64_t *table, const
 
 #define GA_FILTERED UINT32_MAX
 
-/* Sets each row's slot in the global table, or GA_FILTERED. Returns how many groups are new. */
-GA_INLINE uint32_t ga_find_slots(const ga_group_args *args, const ga_tile *tile, int method,
-                                 uint32_t *slots) {
+/* Sets each row's slot in the global table, or GA_FILTERED, as past `rows`. Returns how many groups are new.
+ */
+GA_INLINE uint32_t ga_find_slots(const ga_group_args *args, const ga_tile *tile, int rows, int method,
+                                 bool plain, uint32_t *slots) {
     const ga_layout *layout = &args->layout;
     const uint8_t *live = args->frame.live ? args->frame.live + tile->position : NULL;
     const uint32_t last = layout->slots - 1;
     uint32_t added = 0;
-    if (!layout->plain_keys) {
+    if (!plain && !layout->plain_keys) {
         GA_EACH_ROW (i, tile->count) {
-            uint64_t found = !live || live[GA_AT(i)]
+            uint64_t found = i < rows && (!live || live[GA_AT(i)])
                                  ? ga_claim_row(layout, args->table, tile->columns, tile->row + GA_AT(i))
                                  : GA_FILTERED;
             slots[i] = (uint32_t)found;
@@ -73,6 +68,10 @@ GA_INLINE uint32_t ga_find_slots(const ga_group_args *args, const ga_tile *tile,
     if (GA_PREFETCHES && method != GA_GROUP_LOCAL) {
         GA_EACH_ROW (i, tile->count)
             ga_prefetch(args->table + (size_t)slots[i] * ga_slot_words(layout));
+    }
+    if (rows < tile->count) {
+        GA_EACH_ROW (i, tile->count)
+            slots[i] = i < rows ? slots[i] : GA_FILTERED;
     }
     if (live) {
         GA_EACH_ROW (i, tile->count)
@@ -191,7 +190,7 @@ GA_OUTLINE void ga_add_numeric(ga_tables tables, const ga_cells *cells, const ga
 }
 
 GA_INLINE void ga_add_operand(const ga_tables *tables, const ga_cells *cells, const ga_tile *tile,
-                              uint32_t spare, const uint32_t *row_targets) {
+                              uint32_t spare, const uint32_t *row_targets, bool plain) {
     const ga_column *column = &tile->columns[cells->column];
     bool reads_values = cells->sum | cells->min | cells->max | cells->specials | cells->largest_scale;
     if (!reads_values && !cells->nulls)
@@ -203,7 +202,7 @@ GA_INLINE void ga_add_operand(const ga_tables *tables, const ga_cells *cells, co
         ga_drop_nulls(tables, cells, tile, spare, targets);
     if (!reads_values)
         return;
-    if (cells->kind == GA_NUMERIC && !cells->plain) {
+    if (!plain && cells->kind == GA_NUMERIC && !cells->plain) {
         GA_EACH_ROW (i, tile->count)
             if (!ga_is_spare(tables, targets[i]))
                 ga_add_numeric(*tables, cells, column, tile->row + GA_AT(i), targets[i]);
@@ -219,7 +218,7 @@ GA_INLINE void ga_add_operand(const ga_tables *tables, const ga_cells *cells, co
 
 /* Merges `copies` neighbouring local slots into a slot of the global table. */
 GA_INLINE void ga_flush_slot(const ga_layout *layout, const ga_tables *tables, uint32_t first,
-                             uint32_t copies, uint32_t slot) {
+                             uint32_t copies, uint32_t slot, bool plain) {
     for (uint32_t word = 0; word < layout->max_end; word++) {
         const uint64_t *plane = ga_plane(tables, word);
         bool adds = word < layout->add_end;
@@ -234,7 +233,7 @@ GA_INLINE void ga_flush_slot(const ga_layout *layout, const ga_tables *tables, u
         else if (merged)
             ga_atomic_max(ga_global_word(tables, slot, word), merged);
     }
-    for (uint32_t word = layout->max_end; word < layout->state_words; word += 2) {
+    for (uint32_t word = layout->max_end; !plain && word < layout->state_words; word += 2) {
         uint64_t *pair = ga_global_word(tables, slot, word);
         for (uint32_t at = first; at < first + copies; at++)
             ga_raise_pair(pair, pair + 1, ga_plane(tables, word)[at], ga_plane(tables, word + 1)[at]);
@@ -253,15 +252,42 @@ GA_INLINE bool ga_next_tile_with_room(const ga_group_args *args, const ga_worker
     return true;
 }
 
-GA_INLINE void ga_group(const ga_group_args *args, ga_worker *worker, int method) {
+GA_INLINE uint32_t *ga_owners(const ga_layout *layout, const ga_tables *tables) {
+    return (uint32_t *)ga_plane(tables, layout->state_words);
+}
+
+GA_INLINE void ga_group_tile(const ga_group_args *args, const ga_worker *worker, const ga_tables *tables,
+                             const ga_tile *tile, int rows, int method, bool plain) {
+    const ga_layout *layout = &args->layout;
+    const uint32_t spare = tables->spare + worker->lane, copies = args->copies,
+                   copy = worker->lane & (copies - 1);
+    uint32_t targets[GA_LANE_ROWS];
+    uint32_t added = ga_find_slots(args, tile, rows, method, plain, targets);
+    if (method == GA_GROUP_HASH)
+        ga_reserve(worker, &args->progress->groups, added);
+    GA_EACH_ROW (i, tile->count) {
+        if (method == GA_GROUP_LOCAL)
+            targets[i] = targets[i] == GA_FILTERED ? spare : targets[i] * copies + copy;
+        else
+            targets[i] = targets[i] == GA_FILTERED
+                             ? spare
+                             : ga_cached_target(args, ga_owners(layout, tables), targets[i], copy);
+    }
+    GA_EACH_ROW (i, tile->count)
+        ga_count(tables, targets[i], 0);
+    for (int o = 0; o < layout->noperands; o++)
+        ga_add_operand(tables, &layout->cells[o], tile, spare, targets, plain);
+}
+
+/* If `plain`, it and the method are constants, and what they rule out is not compiled. */
+GA_INLINE void ga_group(const ga_group_args *args, ga_worker *worker, int method, bool plain) {
     const ga_layout *layout = &args->layout;
     const uint32_t local_slots = args->local_slots, apart = local_slots + GA_SPARE_SLOTS,
                    copies = args->copies;
-    const uint32_t spare = local_slots + worker->lane, copy = worker->lane & (copies - 1);
     const ga_tables tables = {
-        args->table + layout->key_words, ga_slot_words(layout), worker->local, apart, local_slots,
-        method == GA_GROUP_LOCAL};
-    uint32_t *owners = (uint32_t *)ga_plane(&tables, layout->state_words);
+        args->table + layout->key_words,  ga_slot_words(layout), worker->local, apart, local_slots,
+        plain && method == GA_GROUP_LOCAL};
+    uint32_t *owners = ga_owners(layout, &tables);
     for (uint32_t w = worker->thread; w < apart * layout->state_words; w += GA_BLOCK_THREADS)
         worker->local[w] = 0;
     for (uint32_t at = worker->thread; method != GA_GROUP_LOCAL && at < local_slots; at += GA_BLOCK_THREADS)
@@ -271,44 +297,35 @@ GA_INLINE void ga_group(const ga_group_args *args, ga_worker *worker, int method
     ga_tile tile = {0};
     while (method == GA_GROUP_HASH ? ga_next_tile_with_room(args, worker, &tile)
                                    : ga_next_frame_tile(worker, &args->frame, &tile)) {
-        uint32_t targets[GA_LANE_ROWS];
-        uint32_t added = ga_find_slots(args, &tile, method, targets);
-        if (method == GA_GROUP_HASH)
-            ga_reserve(worker, &args->progress->groups, added);
-        GA_EACH_ROW (i, tile.count) {
-            if (method == GA_GROUP_LOCAL)
-                targets[i] = targets[i] == GA_FILTERED ? spare : targets[i] * copies + copy;
-            else
-                targets[i] =
-                    targets[i] == GA_FILTERED ? spare : ga_cached_target(args, owners, targets[i], copy);
-        }
-        GA_EACH_ROW (i, tile.count)
-            ga_count(&tables, targets[i], 0);
-        for (int o = 0; o < layout->noperands; o++)
-            ga_add_operand(&tables, &layout->cells[o], &tile, spare, targets);
+        int rows = ga_tile_fill(&tile);
+        ga_group_tile(args, worker, &tables, &tile, rows, method, plain);
     }
 
     ga_block_sync();
     if (method == GA_GROUP_LOCAL) {
         for (uint32_t slot = worker->thread; slot < layout->slots; slot += GA_BLOCK_THREADS)
-            ga_flush_slot(layout, &tables, slot * copies, copies, slot);
+            ga_flush_slot(layout, &tables, slot * copies, copies, slot, plain);
     } else {
         for (uint32_t at = worker->thread; at < local_slots; at += GA_BLOCK_THREADS)
             if (owners[at])
-                ga_flush_slot(layout, &tables, at, 1, owners[at] - 1);
+                ga_flush_slot(layout, &tables, at, 1, owners[at] - 1, plain);
     }
 }
 
 GA_INLINE void ga_kernel_group_local(const ga_group_args *args, ga_worker *worker) {
-    ga_group(args, worker, GA_GROUP_LOCAL);
+    ga_group(args, worker, GA_GROUP_LOCAL, true);
 }
 
 GA_INLINE void ga_kernel_group_direct(const ga_group_args *args, ga_worker *worker) {
-    ga_group(args, worker, GA_GROUP_DIRECT);
+    ga_group(args, worker, GA_GROUP_DIRECT, true);
 }
 
 GA_INLINE void ga_kernel_group_hash(const ga_group_args *args, ga_worker *worker) {
-    ga_group(args, worker, GA_GROUP_HASH);
+    ga_group(args, worker, GA_GROUP_HASH, true);
+}
+
+GA_INLINE void ga_kernel_group_any(const ga_group_args *args, ga_worker *worker) {
+    ga_group(args, worker, args->method, false);
 }
 
 #endif

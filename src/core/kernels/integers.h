@@ -23,6 +23,7 @@ GA_INLINE void ga_kernel_evaluate_integers(const ga_integer_args *args, ga_worke
     uint8_t live[GA_LANE_ROWS];
     ga_tile tile = {0};
     while (ga_next_frame_tile(worker, &args->frame, &tile)) {
+        ga_tile_fill(&tile);
         const int count = tile.count;
         int depth = 0;
         GA_EACH_ROW (i, count)

@@ -22,6 +22,17 @@ GA_INLINE void ga_tile_cut(ga_tile *tile, const ga_worker *worker, uint32_t numb
     tile->count = tile->row < rows ? (int)GA_MIN(GA_DIV_UP(rows - tile->row, GA_LANES), GA_LANE_ROWS) : 0;
 }
 
+/*
+ * Lets a warp treat the tile as full, which spares it a test for each row and much of its registers. What it
+ * then loads past the end of a piece is arbitrary, but is there to be read. Returns the true count.
+ */
+GA_INLINE int ga_tile_fill(ga_tile *tile) {
+    int count = tile->count;
+    if (GA_READS_PAST_END)
+        tile->count = GA_LANE_ROWS;
+    return count;
+}
+
 /* The next tile of a plain array. */
 GA_INLINE bool ga_next_span(ga_worker *worker, uint32_t rows, ga_tile *tile) {
     uint32_t number;
@@ -69,7 +80,7 @@ GA_INLINE bool ga_next_frame_tile(ga_worker *worker, const ga_frame *frame, ga_t
 /* Loads the low words of `count` rows, less `bias`. */
 GA_INLINE void ga_load_low(const ga_column *column, uint32_t row, int count, uint64_t bias,
                            int64_t *__restrict__ values) {
-    const void *data = column->data;
+    const void *data = ga_in_global_memory(column->data);
     uint64_t base = (uint64_t)column->base - bias;
     switch (column->width) {
     case 1:
@@ -107,7 +118,7 @@ GA_INLINE void ga_load_tags(const ga_column *column, uint32_t row, int count, ui
 
 GA_INLINE void ga_store_low(const ga_column *column, uint32_t row, int count,
                             const int64_t *__restrict__ values) {
-    void *data = column->data;
+    void *data = ga_in_global_memory(column->data);
     uint64_t base = (uint64_t)column->base;
     switch (column->width) {
     case 1:
