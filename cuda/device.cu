@@ -82,40 +82,8 @@ void launch(ga_kernel kernel, const void *args, ga_launch_shape shape) {
           "launch a kernel");
 }
 
-// A thread that is patient has an event to sleep on.
-struct sleeper {
-    cudaEvent_t event = nullptr;
-    bool patient = false;
-    ~sleeper() {
-        if (event)
-            cudaEventDestroy(event);
-    }
-};
-thread_local sleeper this_thread;
-
-void set_patient(bool patient) {
-    enter();
-    if (patient && !this_thread.event)
-        check(cudaEventCreateWithFlags(&this_thread.event, cudaEventBlockingSync | cudaEventDisableTiming),
-              "create an event");
-    this_thread.patient = patient;
-}
-
 void wait() {
     enter();
-    if (this_thread.patient) {
-        check(cudaEventRecord(this_thread.event), "record an event");
-        check(cudaEventSynchronize(this_thread.event), "run a kernel");
-    } else {
-        check(cudaStreamSynchronize(cudaStreamPerThread), "run a kernel");
-    }
-}
-
-// A copy to ordinary host memory spins until the work before it is done.
-void download(void *host, const void *from, size_t bytes) {
-    if (this_thread.patient)
-        wait();
-    copy(host, from, bytes);
     check(cudaStreamSynchronize(cudaStreamPerThread), "run a kernel");
 }
 
@@ -179,9 +147,7 @@ bool ga_cuda_open(ga_device_driver *driver, int gpu, char *reason, size_t reason
     driver->clear = clear;
     driver->copy = copy;
     driver->launch = launch;
-    driver->download = download;
     driver->wait = wait;
-    driver->set_patient = set_patient;
     driver->pin = pin;
     driver->unpin = unpin;
     return true;

@@ -41,7 +41,7 @@ DECLARE
     step text;
 BEGIN
     FOR builtin IN
-        SELECT p.proname, a.*, t.prosrc, t.proisstrict,
+        SELECT p.proname, a.*, t.prosrc, t.proisstrict, t.proleakproof,
                pg_catalog.oidvectortypes(p.proargtypes) AS arguments,
                pg_catalog.oidvectortypes(t.proargtypes) AS step_arguments
         FROM pg_catalog.pg_aggregate a
@@ -57,10 +57,10 @@ BEGIN
     LOOP
         step := pg_catalog.concat('gpuagg_', builtin.proname, '_', builtin.prosrc);
         EXECUTE pg_catalog.format(
-            'CREATE FUNCTION %I(%s) RETURNS %s AS %L LANGUAGE internal IMMUTABLE PARALLEL SAFE %s '
+            'CREATE FUNCTION %I(%s) RETURNS %s AS %L LANGUAGE internal IMMUTABLE PARALLEL SAFE %s %s '
             'SUPPORT gpuagg_support',
             step, builtin.step_arguments, builtin.aggtranstype::regtype, builtin.prosrc,
-            CASE WHEN builtin.proisstrict THEN 'STRICT' END);
+            CASE WHEN builtin.proisstrict THEN 'STRICT' END, CASE WHEN builtin.proleakproof THEN 'LEAKPROOF' END);
         EXECUTE pg_catalog.format(
             'CREATE AGGREGATE %I(%s) (%s)',
             pg_catalog.concat('gpu_', builtin.proname), coalesce(nullif(builtin.arguments, ''), '*'),

@@ -89,6 +89,20 @@ class TopN(ClusterTest):
             sql = f"SELECT w, count(*) FROM t GROUP BY w ORDER BY {order} LIMIT 9"
             self.assert_offloads(sql, ordered=True)
 
+    def test_exact_average_on_the_device(self):
+        self.db.run(
+            """CREATE TABLE m AS SELECT i % 4000 k, hashint4(i) >> i % 4000 % 32 n,
+                    round(hashint4(i) * 10::numeric ^ (i % 4000 % 29 - 20), i % 4000 % 17) d
+                FROM generate_series(1, 30000) i"""
+        )
+        self.assert_offloads("SELECT k, avg(n), avg(d), avg(n::int8 << 30) FROM m GROUP BY k")
+        node = self.assert_offloads(
+            "SELECT k, avg(d) FROM m GROUP BY k HAVING avg(n) > 0.5 ORDER BY 2 DESC, k LIMIT 5",
+            ordered=True,
+        )
+        self.assertIn("Device Having", node)
+        self.assertLess(node["Returned Groups"], 50)
+
     def test_having_on_the_device(self):
         node = self.assert_offloads("SELECT k, sum(v) FROM t GROUP BY k HAVING sum(v) > 1490")
         self.assertIn("Device Having", node)

@@ -179,3 +179,59 @@ class HolesAcrossRestarts(ResidencyTest):
         self.cluster.start()
         self.db = self.connect()
         self.assert_mixed()
+
+
+class HolesInFunctions(ResidencyTest):
+    def test_copy_freeze_read_inside_a_worker(self):
+        setting = self.db.value("SELECT name FROM pg_settings WHERE name ~ '^(force|debug)_parallel'")
+        self.db.set({"gpuagg.mode": "force"})
+        self.db.run(
+            "BEGIN",
+            "CREATE TABLE t (x int)",
+            """CREATE FUNCTION total() RETURNS bigint LANGUAGE plpgsql STABLE PARALLEL SAFE
+                AS 'BEGIN RETURN (SELECT sum(x) FROM t); END'""",
+            "COPY t FROM PROGRAM 'echo 1' (FREEZE)",
+            f"SET LOCAL {setting} = on",
+            "SELECT total()",
+            f"SET LOCAL {setting} = off",
+            "COPY t FROM PROGRAM 'echo 100' (FREEZE)",
+            "COMMIT",
+        )
+        self.assert_resident("SELECT sum(x) FROM t")
+
+    def test_prewarm_leaves_a_policy_function_alone(self):
+        self.create_table()
+        self.db.run(
+            """CREATE FUNCTION total() RETURNS bigint LANGUAGE plpgsql STABLE SECURITY DEFINER
+                AS 'BEGIN RETURN (SELECT count(*) FROM t); END'""",
+            "ALTER TABLE t ENABLE ROW LEVEL SECURITY",
+            "CREATE POLICY some_rows ON t USING (v <= total())",
+            "SET ROLE pg_read_all_data",
+        )
+        with self.assert_sqlstate("55000"):
+            self.db.run("SELECT gpuagg_prewarm('t')")
+        self.assertEqual(self.db.value("SELECT total()"), str(ROWS))
+
+
+class Checks(ResidencyTest):
+    """The two ways of finding the blocks that changed under a visibility map page."""
+
+    server_settings = {"gpuagg.range_blocks": 64, "max_parallel_workers_per_gather": 0}
+
+    def node_after_change(self, *between):
+        self.create_table(rows=100_000)
+        self.db.run("VACUUM FREEZE t")
+        self.assert_resident()
+        self.db.run("UPDATE t SET v = -v WHERE ctid IN ('(3,1)', '(200,7)')", "VACUUM t", *between)
+        node = self.offloaded_node(QUERY)
+        self.assertTrue(0 < node["Streamed Rows"] < 10_000, node)
+        self.assert_same_answer(QUERY)
+        return node
+
+    def test_short_wal_is_read(self):
+        node = self.node_after_change()
+        self.assertEqual((node["Checked WAL Bytes"] > 0, node["Checked Blocks"]), (True, 0))
+
+    def test_blocks_are_read_after_much_wal(self):
+        node = self.node_after_change("CREATE TABLE noise AS TABLE t", "VACUUM t")
+        self.assertEqual((node["Checked WAL Bytes"], node["Checked Blocks"] > 0), (0, True))

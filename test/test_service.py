@@ -94,7 +94,8 @@ class ServiceDeath(ServiceTest):
 class ServiceLife(ServiceTest):
     def test_sessions_racing_to_start_it_share_one(self):
         self.kill_service()
-        sessions = [self.connect() for _ in range(4)]
+        # More sessions than there are worker slots.
+        sessions = [self.connect() for _ in range(24)]
         together = threading.Barrier(len(sessions))
 
         def start(session):

@@ -1,6 +1,6 @@
 #include "client/connection.h"
 
-#include <poll.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -19,14 +19,19 @@
 #define START_TIMEOUT_MS 30000
 #define RETRY_MS 1
 
-/* A supervisor that exits at once may have lost the race to another, whose service is about to listen. */
-#define GRACE_MS 250
+/* A supervisor that gets no slot, or exits at once, may have lost to another whose service is about to
+ * listen. */
+#define GRACE_MS 1000
 
 /* After a failed start, queries fall back at once for this long. */
 #define BACK_OFF_MS 5000
 
+/* Each takes a descriptor here, and a thread and a segment in the service. */
+#define MAX_CONNECTIONS 32
+
 static GaConnection idle = {.socket = -1};
-static TimestampTz start_failed_at;
+static int nconnections;
+static TimestampTz idle_since, start_failed_at;
 static ga_message start_failure;
 
 void ga_disconnect(GaConnection *connection) {
@@ -36,6 +41,7 @@ void ga_disconnect(GaConnection *connection) {
     if (connection->socket >= 0) {
         close(connection->socket);
         ReleaseExternalFD();
+        nconnections--;
     }
     connection->segment = NULL;
     connection->socket = -1;
@@ -52,9 +58,16 @@ static void move_connection(GaConnection *to, GaConnection *from) {
     from->segment = NULL;
 }
 
+/* Never waits. Fails if the service has gone. */
+static bool tell(const GaConnection *connection, ga_message_type type) {
+    return send(connection->socket, &(ga_message){.type = type}, sizeof(ga_message), MSG_NOSIGNAL) > 0;
+}
+
 void ga_release(GaConnection *connection) {
-    if (!connection->failed && idle.socket < 0)
+    if (!connection->failed && connection->socket >= 0 && idle.socket < 0 && tell(connection, GA_MSG_IDLE)) {
         move_connection(&idle, connection);
+        idle_since = GetCurrentTimestamp();
+    }
     ga_disconnect(connection);
 }
 
@@ -79,9 +92,13 @@ static void wait_for(int socket, int events, long timeout_ms) {
 
 static bool receive_packet(GaConnection *connection, ga_message_type type, struct msghdr *packet) {
     ga_message *message = packet->msg_iov->iov_base;
+    TimestampTz spin_until = type == GA_MSG_FREE ? 0 : GetCurrentTimestamp() + GA_SPIN_MICROSECONDS;
     while (!connection->failed) {
         ssize_t size = recvmsg(connection->socket, packet, MSG_CMSG_CLOEXEC);
-        if (size < 0 && (errno == EAGAIN || errno == EINTR))
+        bool early = size < 0 && (errno == EAGAIN || errno == EINTR);
+        if (early && GetCurrentTimestamp() < spin_until)
+            sched_yield();
+        else if (early)
             wait_for(connection->socket, WL_SOCKET_READABLE, -1);
         else if (size != sizeof *message)
             ga_set_failure(connection, GA_CANNOT_RUN, "the service stopped");
@@ -156,6 +173,8 @@ static bool try_to_connect(GaConnection *connection) {
         connection->socket = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
         if (connection->socket < 0)
             ReleaseExternalFD();
+        else
+            nconnections++;
     }
     if (connection->socket < 0 ||
         connect(connection->socket, (struct sockaddr *)&address, sizeof address) != 0)
@@ -174,7 +193,7 @@ static void start_service_and_connect(GaConnection *connection) {
         return;
     }
     BackgroundWorkerHandle *supervisor = ga_start_supervisor();
-    int patience = supervisor ? START_TIMEOUT_MS : 0;
+    int patience = supervisor ? START_TIMEOUT_MS : GRACE_MS;
     while (!try_to_connect(connection)) {
         pid_t pid;
         if (patience > GRACE_MS && GetBackgroundWorkerPid(supervisor, &pid) == BGWH_STOPPED) {
@@ -201,11 +220,13 @@ GaConnection *ga_connect(bool start_service) {
     connection->cleanup = (MemoryContextCallback){.func = disconnect_on_reset, .arg = connection};
     MemoryContextRegisterResetCallback(CurrentMemoryContext, &connection->cleanup);
 
-    /* An idle connection has nothing to read, unless the service has gone. */
-    if (idle.socket >= 0 && poll(&(struct pollfd){.fd = idle.socket, .events = POLLIN}, 1, 0) != 0)
+    if (idle.socket >= 0 && (TimestampDifferenceExceeds(idle_since, GetCurrentTimestamp(), GA_IDLE_MS / 2) ||
+                             !tell(&idle, GA_MSG_WAKE)))
         ga_disconnect(&idle);
     if (idle.socket >= 0)
         move_connection(connection, &idle);
+    else if (nconnections >= MAX_CONNECTIONS)
+        ga_set_failure(connection, GA_CANNOT_RUN, "this session has %d offloaded queries open", nconnections);
     else if (!try_to_connect(connection) && start_service)
         start_service_and_connect(connection);
     return connection;

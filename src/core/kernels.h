@@ -39,7 +39,7 @@ typedef struct {
     uint64_t *slots;   /* part of the hash, and where the entry is */
     uint64_t *entries; /* each a code, then a text */
     uint64_t *offsets; /* by code: where its text is in `entries` */
-    uint64_t *used;    /* codes, then words of `entries` */
+    uint64_t *used;    /* codes, words of `entries`, and words in the longest text */
     uint64_t nslots, ncodes;
 } ga_dictionary_view;
 

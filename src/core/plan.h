@@ -97,7 +97,7 @@ typedef enum {
     GA_RESULT_COUNT,
     GA_RESULT_SUM,
     GA_RESULT_SUM_FLOAT4,
-    GA_RESULT_MEAN, /* a float, and so only approximate for integers and numerics */
+    GA_RESULT_MEAN,
     GA_RESULT_MIN,
     GA_RESULT_MAX,
     GA_RESULT_FUNCTIONS
@@ -110,12 +110,10 @@ typedef struct {
 typedef struct {
     uint8_t column; /* in the group frame */
     uint8_t descending, nulls_first;
-    uint8_t approximate;
 } ga_sort_key;
 
 typedef struct {
     uint16_t ncolumns, noperands, nkeys, nresults, nconstants, nsort_keys;
-    uint16_t nreturned; /* the first so many results go back to the backend */
     ga_program rows, groups;
     uint8_t row_kinds[GA_MAX_COLUMNS + GA_MAX_OPERANDS];
     uint8_t group_kinds[GA_MAX_SORT_KEYS]; /* of the columns that the group program stores */

@@ -30,6 +30,13 @@
 /* The service exits when this descriptor, a pipe from its supervisor, reaches end of file. */
 #define GA_LIFELINE_FD 0
 
+/* Waking a sleeping process can take a tenth of a resident query's time, so each side first polls this long.
+ */
+#define GA_SPIN_MICROSECONDS 400
+
+/* The service frees an idle connection after this long. A backend does not reuse one after half of it. */
+#define GA_IDLE_MS 10000
+
 #define GA_SLOTS 4
 #define GA_SLOT_BYTES ((size_t)2 << 20)
 #define GA_SEGMENT_BYTES (GA_SLOTS * GA_SLOT_BYTES)
@@ -75,6 +82,7 @@ typedef enum {
 typedef enum {
     GA_OK,
     GA_DATA_ERROR, /* PostgreSQL's own plan is likely to raise an error */
+    GA_NO_MEMORY,  /* on the device */
     GA_CANNOT_RUN
 } ga_status;
 
@@ -91,6 +99,8 @@ typedef enum {
     GA_MSG_FINISH, /* value: how many rows all feeders sent */
     GA_MSG_SUMMARY,
     GA_MSG_DONE,
+    GA_MSG_IDLE, /* the segment is not in use until the next message */
+    GA_MSG_WAKE,
     GA_MSG_FAILED, /* number: a ga_status */
 
     /* Each of these is answered with DONE. The segment holds a ga_request, and then the reply. */

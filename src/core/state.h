@@ -176,18 +176,14 @@ GA_INLINE ga_value ga_final_aggregate(const ga_cells *cells, const uint64_t *sta
     ga_value sum = ga_final_sum(cells, state, function == GA_RESULT_SUM_FLOAT4 ? 32 : 64);
     if (function != GA_RESULT_MEAN)
         return ga_only_negative_zeros(cells, state) ? ga_make_value(INT64_MIN, 0) : sum;
-    if (sum.tag == GA_TAG_TOO_WIDE)
-        return sum;
-    double total = cells->kind == GA_FLOAT ? ga_as_double(sum.low) : ga_numeric_to_double(sum);
-    return ga_make_value(ga_as_bits(total / (double)count), 0);
+    return cells->kind == GA_FLOAT ? ga_make_value(ga_as_bits(ga_as_double(sum.low) / (double)count), 0)
+                                   : ga_numeric_mean(sum, count);
 }
 
 GA_INLINE void ga_move_extreme(const ga_cells *old, const uint64_t *from, const ga_cells *cells, uint64_t *to,
                                bool is_min) {
     uint64_t *words = to + (is_min ? cells->min : cells->max);
-    if (cells->kind != GA_NUMERIC) {
-        words[0] = from[is_min ? old->min : old->max];
-    } else if (ga_finite_count(old, from) && cells->plain) {
+    if (cells->kind != GA_NUMERIC || cells->plain) {
         words[0] = from[is_min ? old->min : old->max];
     } else if (ga_finite_count(old, from)) {
         ga_u128 rank = ga_numeric_extreme(cells, ga_stored_extreme(old, from, is_min), is_min);

@@ -83,15 +83,13 @@ static void set_up_fallback(GaAggState *state) {
 }
 
 static void fall_back(GaAggState *state) {
-    ga_status status = state->connection->failure.number;
-    state->fallback_reason =
-        MemoryContextStrdup(state->css.ss.ps.state->es_query_cxt, state->connection->failure.text);
+    state->failure = state->connection->failure;
     end_run(state);
     if (state->spec->load_only)
         ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR),
-                errmsg("could not load the table's columns: %s", state->fallback_reason));
-    if (ga_settings.mode == GA_MODE_REQUIRE && status != GA_DATA_ERROR)
-        ga_raise_required(state->fallback_reason);
+                errmsg("could not load the table's columns: %s", state->failure.text));
+    if (ga_settings.mode == GA_MODE_REQUIRE && state->failure.number != GA_DATA_ERROR)
+        ga_raise_required(state->failure.text);
     set_up_fallback(state);
     state->phase = GA_FALLEN_BACK;
 
@@ -99,7 +97,7 @@ static void fall_back(GaAggState *state) {
     if (ga_settings.mode == GA_MODE_REQUIRE) {
         for (TupleTableSlot *row = ExecProcNode(state->fallback); !TupIsNull(row);)
             row = ExecProcNode(state->fallback);
-        ga_raise_required(state->fallback_reason);
+        ga_raise_required(state->failure.text);
     }
 }
 
@@ -130,6 +128,8 @@ static TupleTableSlot *finish_reading(GaAggState *state) {
 static inline TupleTableSlot *take_row(GaAggState *state) {
     TupleTableSlot *slot = state->css.ss.ss_ScanTupleSlot;
     size_t cell = (size_t)state->reader.row++ * state->spec->noutputs;
+    for (int i = 0; i < 2 && state->reader.nfetches; i++)
+        __builtin_prefetch(state->reader.fetches[--state->reader.nfetches]);
     if (unlikely(TTS_SHOULDFREE(slot)))
         ExecClearTuple(slot);
     slot->tts_values = state->reader.values + cell;

@@ -9,6 +9,7 @@ typedef struct {
     uint64 left; /* rows not yet received */
     uint32 batches;
     uint32 taken, rows; /* in the batch at hand */
+    size_t batch_bytes;
     const uint64 *text;
     uint32 text_words;
     ga_column columns[GA_MAX_RESULTS];
@@ -17,6 +18,8 @@ typedef struct {
     Datum *values; /* [row][output] */
     bool *nulls;
     MemoryContext datum_memory;
+    uint32 nfetches;
+    const char *fetches[256];
 } GaReader;
 
 typedef enum {
@@ -45,10 +48,10 @@ typedef struct {
 
     /* For EXPLAIN, over all runs. */
     ga_summary summary;
-    uint64 bytes_received, checked_blocks, checked_wal_bytes, feed_nanoseconds;
+    uint64 bytes_received, checked_blocks, checked_wal_bytes, feed_microseconds, wait_microseconds;
     int device;
     ga_strategy strategy;
-    char *fallback_reason;
+    ga_message failure; /* the last that led to a fallback */
 } GaAggState;
 
 /* Runs the query as far as its first batch of results. On failure, the connection says why. */

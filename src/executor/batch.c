@@ -50,7 +50,11 @@ static void wait_for_slots(GaBatcher *batcher, uint32 most_in_flight) {
 }
 
 static void open_batch(GaBatcher *batcher) {
+    instr_time start, end;
+    INSTR_TIME_SET_CURRENT(start);
     wait_for_slots(batcher, GA_SLOTS - 1);
+    INSTR_TIME_SET_CURRENT(end);
+    INSTR_TIME_ACCUM_DIFF(batcher->waited, end, start);
     char *slot = (char *)(batcher->batch = ga_slot(batcher->connection, batcher->batches_sent));
     batcher->batch->ends_range = false;
     batcher->text = (uint64 *)(slot + batcher->text_offset);
@@ -124,8 +128,7 @@ static bool is_toasted(Datum datum) {
     return VARATT_IS_EXTERNAL(DatumGetPointer(datum)) || VARATT_IS_COMPRESSED(DatumGetPointer(datum));
 }
 
-/* Text past the limit is marked as too wide, and not fetched. That only matters if the row turns out to
- * count. */
+/* A value past the limit is marked as too wide, and not fetched. That only matters if its row counts. */
 void ga_batcher_add_row(GaBatcher *batcher, const Datum *values, const bool *nulls) {
     size_t text_bytes = 0;
     uint64 too_long = 0;
@@ -135,10 +138,15 @@ void ga_batcher_add_row(GaBatcher *batcher, const Datum *values, const bool *nul
             continue;
         size_t bytes = is_toasted(values[at]) ? toast_raw_datum_size(values[at]) - VARHDRSZ
                                               : VARSIZE_ANY_EXHDR(DatumGetPointer(values[at]));
-        if (text_bytes + bytes > GA_MAX_ROW_TEXT)
+        if (bytes > GA_MAX_ROW_TEXT)
             too_long |= GA_BIT(c);
         else
             text_bytes += bytes;
+    }
+    if (text_bytes > GA_MAX_ROW_TEXT) {
+        ga_set_failure(batcher->connection, GA_CANNOT_RUN, "a row has more than %zu MB of text",
+                       GA_MAX_ROW_TEXT >> 20);
+        return;
     }
     ga_batcher_reserve(batcher, 1, text_bytes / WORD + 2 * (size_t)batcher->ntexts);
 

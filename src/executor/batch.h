@@ -26,6 +26,7 @@ typedef struct {
 
     uint32 batches_sent, batches_freed;
     uint64 rows_sent;
+    instr_time waited; /* for a free slot */
 } GaBatcher;
 
 /* After the connection fails, rows are accepted and thrown away. */

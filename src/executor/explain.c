@@ -42,12 +42,13 @@ static void explain_run(const GaAggState *state, ExplainState *explain) {
     ExplainPropertyUInteger("Returned Groups", NULL, summary->returned_groups, explain);
     ExplainPropertyUInteger("Table Growths", NULL, summary->growths, explain);
     if (explain->summary) {
-        ExplainPropertyFloat("Feed Time", "ms", (double)state->feed_nanoseconds / 1e6, 3, explain);
+        ExplainPropertyFloat("Feed Time", "ms", (double)state->feed_microseconds / 1e3, 3, explain);
+        ExplainPropertyFloat("Ring Wait Time", "ms", (double)state->wait_microseconds / 1e3, 3, explain);
         for (int stage = 0; stage < GA_STAGES; stage++)
             ExplainPropertyFloat(stages[stage], "ms", (double)summary->nanoseconds[stage] / 1e6, 3, explain);
     }
-    if (state->fallback_reason)
-        ExplainPropertyText("Fallback", state->fallback_reason, explain);
+    if (state->fallback)
+        ExplainPropertyText("Fallback", state->failure.text, explain);
 }
 
 void ga_explain_agg(CustomScanState *node, List *ancestors, ExplainState *explain) {

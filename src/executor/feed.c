@@ -63,6 +63,7 @@ static void feed(GaFeedState *state) {
                          batcher);
         ga_batcher_finish(batcher);
         pg_atomic_fetch_add_u64(&work->rows_sent, (int64)batcher->rows_sent);
+        pg_atomic_fetch_add_u64(&work->microseconds_waited, (int64)INSTR_TIME_GET_MICROSEC(batcher->waited));
     }
     if (!state->connection)
         ga_ask(connection, GA_MSG_LEAVE, &(ga_message){0});

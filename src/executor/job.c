@@ -18,7 +18,7 @@
 /* A table that is only streamed is cut into ranges too, at least this many for each process. */
 #define RANGES_PER_PROCESS 2
 
-static bool start_job(GaAggState *state, GaWork *work) {
+static bool start_job(GaAggState *state, GaWork *work, bool may_be_resident) {
     GaConnection *connection = state->connection;
     Relation table = state->feed->css.ss.ss_currentRelation;
     Snapshot snapshot = state->css.ss.ps.state->es_snapshot;
@@ -34,7 +34,7 @@ static bool start_job(GaAggState *state, GaWork *work) {
         work->nblocks = RelationGetNumberOfBlocks(table);
         work->range_blocks =
             Min(work->nblocks / (RANGES_PER_PROCESS * (state->planned_workers + 1)) + 1, GA_RANGE_BLOCKS);
-        if (!ga_residency_obstacle(table, snapshot)) {
+        if (may_be_resident && !ga_residency_obstacle(table, snapshot)) {
             ga_request_residency(request, table, state->feed->spec, work->nblocks);
             work->range_blocks = request->table.range_blocks;
             work->nranges = request->nranges;
@@ -76,6 +76,7 @@ static void run_feeder(GaAggState *state, const GaWork *head, const ga_range *ra
     *work = *head;
     memcpy(work->ranges, ranges, head->nranges * sizeof *ranges);
     pg_atomic_init_u64(&work->rows_sent, 0);
+    pg_atomic_init_u64(&work->microseconds_waited, 0);
     pg_atomic_init_u32(&work->failed, false);
     pg_atomic_init_u32(&work->next_share, 0);
     feed->work = work;
@@ -85,6 +86,7 @@ static void run_feeder(GaAggState *state, const GaWork *head, const ga_range *ra
     /* It returns no rows, and so returns only once every worker has finished. */
     ExecProcNode(state->feeder);
 
+    state->wait_microseconds += pg_atomic_read_u64(&work->microseconds_waited);
     if (pg_atomic_read_u32(&work->failed))
         ga_set_failure(state->connection, work->failure.number, "%s", work->failure.text);
     ga_send(state->connection,
@@ -111,20 +113,20 @@ static void add_summary(ga_summary *total, const ga_summary *run) {
         ((uint64 *)total)[i] += ((const uint64 *)run)[i];
 }
 
-bool ga_run_job(GaAggState *state) {
+static bool try_job(GaAggState *state, GaWork *head, bool may_be_resident) {
     MemoryContext outer = MemoryContextSwitchTo(state->run_memory);
     GaConnection *connection = state->connection = ga_connect(true);
     MemoryContextSwitchTo(outer);
-    GaWork head = {0};
-    if (connection->failed || !start_job(state, &head))
+    *head = (GaWork){0};
+    if (connection->failed || !start_job(state, head, may_be_resident))
         return false;
 
     instr_time start, elapsed;
     INSTR_TIME_SET_CURRENT(start);
-    feed_job(state, &head);
+    feed_job(state, head);
     INSTR_TIME_SET_CURRENT(elapsed);
     INSTR_TIME_SUBTRACT(elapsed, start);
-    state->feed_nanoseconds += INSTR_TIME_GET_MICROSEC(elapsed) * 1000;
+    state->feed_microseconds += INSTR_TIME_GET_MICROSEC(elapsed);
 
     ga_message summary;
     if (!ga_receive(connection, GA_MSG_SUMMARY, &summary))
@@ -133,4 +135,17 @@ bool ga_run_job(GaAggState *state) {
     state->strategy = Min(summary.number, GA_STRATEGY_HASH);
     ga_start_reading(state, summary.summary.returned_groups);
     return !connection->failed;
+}
+
+/* Resident columns cannot be evicted to make room for the query that is reading them. */
+bool ga_run_job(GaAggState *state) {
+    GaWork head;
+    if (try_job(state, &head, true))
+        return true;
+    if (state->connection->failure.number != GA_NO_MEMORY || head.nranges == 0 || head.load_only)
+        return false;
+    ga_disconnect(state->connection);
+    if (state->feeder_used)
+        ExecReScan(state->feeder);
+    return try_job(state, &head, false);
 }

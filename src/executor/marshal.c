@@ -11,8 +11,9 @@
 #define WORD sizeof(uint64)
 
 /* About as much as a core can have on its way from memory. Asking for more would only wait. */
-#define FETCH_STEP (12 * FETCH_LINE)
-#define FETCH_LINE 64
+#define FETCH_STEP (12 * GA_FETCH_LINE)
+
+#define RECENT_BITS 12
 
 typedef struct {
     int length, alignment;
@@ -33,6 +34,9 @@ struct GaMarshaller {
     const char *at[MaxHeapTuplesPerPage];
     size_t skipped;
     int alignment;
+
+    /* By hash, where in the batch a one-word text may be already. Most such columns have few values. */
+    uint32 recent[1 << RECENT_BITS];
 
     const char *unfetched, *next_page_end;
 };
@@ -61,7 +65,7 @@ GaMarshaller *ga_marshaller_create(GaBatcher *batcher, TupleDesc description) {
 static inline void fetch_ahead(GaMarshaller *marshaller, size_t bytes) {
     const char *line = marshaller->unfetched,
                *end = line + Min(bytes, (size_t)(marshaller->next_page_end - line));
-    for (; line < end; line += FETCH_LINE)
+    for (; line < end; line += GA_FETCH_LINE)
         __builtin_prefetch(line);
     marshaller->unfetched = line;
 }
@@ -119,15 +123,24 @@ static void read_fixed(GaMarshaller *marshaller, const Field *field, int count) 
     }
 }
 
-/* The last word is read so that it ends with the value, because the value may end the page. */
-static inline uint32 copy_short_text(uint64 *to, const char *value, uint32 bytes) {
-    uint32 words = GA_DIV_UP(bytes, WORD);
+/* Returns the text's offset. Its last word is read so as to end with the value, which may end the page. */
+static inline uint32 copy_short_text(uint64 *text, uint32 *used, uint32 *recent, const char *value,
+                                     uint32 bytes) {
+    uint32 words = GA_DIV_UP(bytes, WORD), offset = *used;
     uint64 last;
-    for (uint32 w = 0; w + 1 < words; w++)
-        memcpy(to + w, value + w * WORD, WORD);
     memcpy(&last, value + bytes - WORD, WORD);
-    to[words - 1] = last >> (-bytes & (WORD - 1)) * BITS_PER_BYTE;
-    return words;
+    last >>= (-bytes & (WORD - 1)) * BITS_PER_BYTE;
+    if (words == 1) {
+        uint32 *earlier = &recent[last * UINT64CONST(0x9E3779B97F4A7C15) >> (64 - RECENT_BITS)];
+        if (*earlier < offset && text[*earlier] == last)
+            return *earlier;
+        *earlier = offset;
+    }
+    for (uint32 w = 0; w + 1 < words; w++)
+        memcpy(text + offset + w, value + w * WORD, WORD);
+    text[offset + words - 1] = last;
+    *used += words;
+    return offset;
 }
 
 /* For a varlena attribute that no tuple lacks. `form` is a constant, so each caller gets a loop of its own.
@@ -148,10 +161,8 @@ static pg_attribute_always_inline bool read_varlenas(GaMarshaller *marshaller, c
             at[i] = value + bytes;
             if (form == GA_FORM_NUMERIC)
                 ga_batcher_put(batcher, column, first + i, ga_read_numeric(value + 1, bytes - 1));
-            if (form == GA_FORM_TEXT) {
-                offsets[i] = text_words;
-                text_words += copy_short_text(text + text_words, value, bytes);
-            }
+            if (form == GA_FORM_TEXT)
+                offsets[i] = copy_short_text(text, &text_words, marshaller->recent, value, bytes);
             continue;
         }
         value = varlena_start(value, field->alignment);

@@ -12,6 +12,9 @@
 #include "client/connection.h"
 #include "core/column.h"
 
+/* What one prefetch brings in. */
+#define GA_FETCH_LINE 64
+
 extern const CustomScanMethods ga_agg_methods, ga_feed_methods, ga_replay_methods;
 
 /* What the leader and its workers share while they feed one job. */
@@ -19,7 +22,7 @@ typedef struct {
     uint64 job;
     int batch_rows;
     bool load_only;
-    pg_atomic_uint64 rows_sent;
+    pg_atomic_uint64 rows_sent, microseconds_waited;
     pg_atomic_uint32 failed; /* whoever sets it writes `failure`, and the rest stop */
     ga_message failure;
 

@@ -2,9 +2,10 @@
 #include "executor/agg.h"
 
 #include "miscadmin.h"
-#include "utils/builtins.h"
 #include "utils/memutils.h"
-#include "utils/numeric.h"
+
+/* A last batch this small is copied, so that a node that is never read to its end holds no connection. */
+#define SMALL_RESULT ((size_t)64 << 10)
 
 /* Few enough that their Datums stay in the first-level cache. */
 #define CONVERT_ROWS 128
@@ -12,7 +13,7 @@
 static void *find_plane(GaAggState *state, ga_batch *batch, uint32 offset, size_t bytes) {
     if (offset == 0)
         return NULL;
-    if (offset % sizeof(uint64) != 0 || offset + bytes > GA_SLOT_BYTES)
+    if (offset % sizeof(uint64) != 0 || offset + bytes > state->reader.batch_bytes)
         ga_set_failure(state->connection, GA_CANNOT_RUN, "the service sent a malformed batch");
     state->bytes_received += bytes;
     return (char *)batch + offset;
@@ -26,11 +27,16 @@ static bool next_batch(GaAggState *state) {
         !ga_receive(connection, GA_MSG_BATCH, &message))
         return false;
     ga_batch *batch = ga_slot(connection, message.number);
-    size_t rows = batch->rows;
+    size_t rows = batch->rows, bytes = batch->text + (size_t)batch->text_words * sizeof(uint64);
+    if (rows == reader->left && bytes >= sizeof *batch && bytes <= SMALL_RESULT) {
+        batch = memcpy(MemoryContextAlloc(state->run_memory, bytes), batch, bytes);
+        ga_release(connection);
+    }
+    reader->batch_bytes = Min(bytes, GA_SLOT_BYTES);
     reader->text_words = batch->text_words;
     reader->text = find_plane(state, batch, batch->text, reader->text_words * sizeof(uint64));
     bool complete = reader->text && rows > 0 && rows <= reader->left;
-    for (int r = 0; r < state->spec->plan.nreturned; r++) {
+    for (int r = 0; r < state->spec->plan.nresults; r++) {
         const ga_batch_column sent = batch->columns[r];
         reader->columns[r] = (ga_column){.data = find_plane(state, batch, sent.data, rows * sent.width),
                                          .high = find_plane(state, batch, sent.high, rows * sizeof(int64)),
@@ -83,12 +89,9 @@ static Datum build_datum(const GaReader *reader, GaOutputSpec output, uint32 row
     ga_value value = ga_column_value(&reader->columns[output.result], row);
     Datum datum = output.form == GA_FORM_TEXT ? read_text(reader, (uint64)value.low)
                                               : ga_datum_from_value(output.form, value);
-    if (output.partner == GA_ALONE)
+    if (output.padded_length == GA_UNPADDED)
         return datum;
-    ga_value partner = ga_column_value(&reader->columns[output.partner], row);
-    return output.form == GA_FORM_TEXT
-               ? pad_text(datum, partner.low)
-               : DirectFunctionCall2(numeric_div, datum, ga_datum_from_value(GA_FORM_NUMERIC, partner));
+    return pad_text(datum, ga_column_low(&reader->columns[output.padded_length], row));
 }
 
 /* A result has tags in all of its batches or in none, so `nulls` stays false if it has none. */
@@ -97,8 +100,6 @@ static void convert_column(GaReader *reader, GaOutputSpec output, Datum *values,
     const size_t count = reader->converted;
     for (size_t i = 0; column.tags && i < count; i++)
         nulls[i * stride] = column.tags[i] >= GA_TAG_NULL;
-    for (size_t i = 0; i < count * column.width; i += PG_CACHE_LINE_SIZE / 2)
-        __builtin_prefetch((const char *)column.data + count * column.width + i);
 
     if (ga_form_is_datum(output.form) && column.width == sizeof(int64)) {
         for (size_t i = 0; i < count; i++)
@@ -106,13 +107,38 @@ static void convert_column(GaReader *reader, GaOutputSpec output, Datum *values,
     } else if (ga_form_is_datum(output.form)) {
         for (size_t i = 0; i < count; i++)
             values[i * stride] = Int64GetDatum(((const int32 *)column.data)[i]);
-    } else if (output.form == GA_FORM_TEXT && output.partner == GA_ALONE && !column.tags) {
+    } else if (output.form == GA_FORM_TEXT && output.padded_length == GA_UNPADDED && !column.tags) {
         for (size_t i = 0; i < count; i++)
             values[i * stride] = read_text(reader, ((const uint32 *)column.data)[i]);
     } else {
         for (size_t i = 0; i < count; i++)
             values[i * stride] =
                 nulls[i * stride] ? (Datum)0 : build_datum(reader, output, reader->taken + i);
+    }
+}
+
+static void plan_fetch(GaReader *reader, const void *start, size_t bytes) {
+    for (size_t at = 0; at < bytes && reader->nfetches < lengthof(reader->fetches); at += GA_FETCH_LINE)
+        reader->fetches[reader->nfetches++] = (const char *)start + at;
+}
+
+/*
+ * The batch was written by a device, and so is in no cache. This lists the lines that the next conversion
+ * reads, to be fetched while the executor works on these rows. Text is in row order, and its offsets go
+ * ahead.
+ */
+static void plan_fetches(GaReader *reader, const ga_plan *plan) {
+    reader->nfetches = 0;
+    for (int r = 0; r < plan->nresults && reader->taken + 2 * CONVERT_ROWS <= reader->rows; r++) {
+        const ga_column next = ga_column_from(reader->columns[r], reader->taken);
+        if (plan->results[r].kind != GA_TEXT) {
+            plan_fetch(reader, next.data, (size_t)CONVERT_ROWS * next.width);
+            continue;
+        }
+        const uint32 *offsets = next.data;
+        plan_fetch(reader, offsets + CONVERT_ROWS, CONVERT_ROWS * sizeof *offsets);
+        plan_fetch(reader, reader->text + offsets[0],
+                   (size_t)(offsets[CONVERT_ROWS - 1] - offsets[0]) * sizeof(uint64));
     }
 }
 
@@ -129,6 +155,7 @@ bool ga_convert_rows(GaAggState *state) {
         convert_column(reader, state->spec->outputs[o], reader->values + o, reader->nulls + o,
                        state->spec->noutputs);
     reader->taken += reader->converted;
+    plan_fetches(reader, &state->spec->plan);
     MemoryContextSwitchTo(outer);
     return true;
 }

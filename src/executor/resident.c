@@ -1,6 +1,7 @@
 #include "executor/resident.h"
 
 #include "access/htup_details.h"
+#include "access/parallel.h"
 #include "access/tableam.h"
 #include "access/visibilitymap.h"
 #include "access/xact.h"
@@ -33,6 +34,9 @@ const char *ga_residency_obstacle(Relation table, Snapshot snapshot) {
     if (table->rd_createSubid != InvalidSubTransactionId ||
         GA_NEW_FILE_SUBID(table) != InvalidSubTransactionId)
         return "it was created, truncated or rewritten in this transaction";
+    /* A worker that runs a query of its own, in a function, cannot tell whether that is so. */
+    if (IsParallelWorker())
+        return "it is read by a parallel worker";
     /* A writer relies on the heap page's lock to keep readers out after it has checked for their predicate
      * locks. */
     if (IsolationIsSerializable())

@@ -29,7 +29,7 @@ static inline uint32 ga_range_of_block(BlockNumber block, uint32 range_blocks) {
            block % GA_BLOCKS_PER_MAP_PAGE / range_blocks;
 }
 
-/* Why this table must be streamed now, or NULL. Only the leader can tell. The planner passes no snapshot. */
+/* Why this table must be streamed now, or NULL. The planner passes no snapshot. */
 const char *ga_residency_obstacle(Relation table, Snapshot snapshot);
 
 ga_table_key ga_table_key_of(Relation table);

@@ -11,6 +11,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/rls.h"
 #include "utils/snapmgr.h"
 
 #include "client/connection.h"
@@ -55,7 +56,7 @@ static uint64 load_columns(Relation relation, List *names) {
     foreach (cell, names)
         appendStringInfo(&query, "%s pg_catalog.count(%s)", query.len ? "," : "SELECT",
                          quote_identifier(lfirst(cell)));
-    appendStringInfo(&query, " FROM ONLY %s",
+    appendStringInfo(&query, " FROM ONLY %s AS \"" GA_PREWARM_ALIAS "\"",
                      quote_qualified_identifier(get_namespace_name(RelationGetNamespace(relation)),
                                                 RelationGetRelationName(relation)));
     ga_prewarm.loaded_rows = 0;
@@ -85,6 +86,8 @@ Datum gpuagg_prewarm(PG_FUNCTION_ARGS) {
     set_for_now("max_parallel_workers_per_gather",
                 psprintf("%d", Max(max_parallel_workers_per_gather, max_parallel_maintenance_workers)));
     const char *obstacle = ga_residency_obstacle(relation, GetActiveSnapshot());
+    if (!obstacle && check_enable_rls(RelationGetRelid(relation), InvalidOid, true) == RLS_ENABLED)
+        obstacle = "row security applies";
     if (obstacle)
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("cannot make \"%s\" resident: %s", RelationGetRelationName(relation), obstacle));

@@ -76,23 +76,29 @@ bool ga_find_column(GaCompiler *compiler, Expr *expr, bool presence_only, int *c
     return true;
 }
 
-/* A parameter that an InitPlan sets can raise an error when it is first read. */
-static bool is_harmless(const GaCompiler *compiler, Expr *expr) {
+static bool uses_lazy_param(Node *node, Bitmapset *lazy) {
+    if (node && IsA(node, Param))
+        return ((Param *)node)->paramkind == PARAM_EXEC && bms_is_member(((Param *)node)->paramid, lazy);
+    return expression_tree_walker(node, uses_lazy_param, lazy);
+}
+
+static bool is_harmless(Expr *expr) {
     ListCell *cell;
     if (IsA(expr, RelabelType))
-        return is_harmless(compiler, ((RelabelType *)expr)->arg);
+        return is_harmless(((RelabelType *)expr)->arg);
     if (IsA(expr, ArrayExpr)) {
         foreach (cell, ((ArrayExpr *)expr)->elements)
-            if (!is_harmless(compiler, lfirst(cell)))
+            if (!is_harmless(lfirst(cell)))
                 return false;
         return !((ArrayExpr *)expr)->multidims;
     }
-    return IsA(expr, Const) ||
-           (IsA(expr, Param) && (((Param *)expr)->paramkind == PARAM_EXTERN || !compiler->guarded));
+    return IsA(expr, Const) || IsA(expr, Param);
 }
 
 bool ga_is_constant(const GaCompiler *compiler, Expr *expr) {
-    return is_harmless(compiler, expr) ||
+    if (uses_lazy_param((Node *)expr, compiler->lazy_params))
+        return false;
+    return is_harmless(expr) ||
            (compiler->in_where && !compiler->guarded && !contain_var_clause((Node *)expr) &&
             !contain_subplans((Node *)expr) && !contain_volatile_functions((Node *)expr));
 }
@@ -126,6 +132,10 @@ static bool compile_guarded(GaCompiler *compiler, Expr *expr, bool guarded) {
     bool compiled = ga_compile(compiler, expr);
     compiler->guarded = outer;
     return compiled;
+}
+
+bool ga_compile_guarded(GaCompiler *compiler, Expr *expr) {
+    return compile_guarded(compiler, expr, true);
 }
 
 /* AND, OR and COALESCE, which look at an argument only if those before it did not decide. */

@@ -21,6 +21,8 @@ typedef struct {
     List *functions;
     int ncolumns, nconstants, nsteps, depth;
 
+    Bitmapset
+        *lazy_params; /* those that PostgreSQL sets by running an InitPlan when a row first needs them */
     bool in_where;    /* constant expressions may be worked out ahead, as for an index scan */
     bool guarded;     /* PostgreSQL might never evaluate this part */
     Expr *case_value; /* what a CaseTestExpr stands for */
@@ -52,6 +54,9 @@ bool ga_is_constant(const GaCompiler *compiler, Expr *expr);
 /* `type` is that of the value, or of the array's elements. Text needs the column that it is compared with. */
 bool ga_add_constant(GaCompiler *compiler, Expr *expr, GaType type, bool is_array, int text_column,
                      int *index);
+
+/* For a part that PostgreSQL does not work out while planning, and might never reach. */
+bool ga_compile_guarded(GaCompiler *compiler, Expr *expr);
 
 bool ga_compile_operator(GaCompiler *compiler, const OpExpr *call);
 bool ga_compile_function(GaCompiler *compiler, const FuncExpr *call);

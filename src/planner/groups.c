@@ -11,8 +11,7 @@ static List *result_expressions(const GaAggSpec *spec, List *outputs) {
     for (int r = 0; r < spec->plan.nresults; r++)
         expressions = lappend(expressions, NULL);
     for (int o = 0; o < spec->noutputs; o++)
-        if (spec->outputs[o].partner == GA_ALONE)
-            lfirst(list_nth_cell(expressions, spec->outputs[o].result)) = list_nth(outputs, o);
+        lfirst(list_nth_cell(expressions, spec->outputs[o].result)) = list_nth(outputs, o);
     return expressions;
 }
 
@@ -38,7 +37,7 @@ static bool limit_applies_to_groups(const Query *parse) {
            !parse->hasTargetSRFs;
 }
 
-/* Returns whether a later key may still tell rows apart. */
+/* Returns false if the device cannot sort by it. */
 static bool add_sort_key(PlannerInfo *root, GaCompiler *compiler, List *outputs, SortGroupClause *clause) {
     ga_plan *plan = &compiler->spec->plan;
     Expr *expr = (Expr *)get_sortgroupclause_expr(clause, root->processed_tlist);
@@ -50,11 +49,7 @@ static bool add_sort_key(PlannerInfo *root, GaCompiler *compiler, List *outputs,
 
     ga_sort_key key = {.descending = clause->sortop == operators->gt_opr, .nulls_first = clause->nulls_first};
     int output = ga_position(outputs, expr), column;
-    if (output >= 0 && compiler->spec->outputs[output].partner != GA_ALONE) {
-        int operand = plan->results[compiler->spec->outputs[output].result].source;
-        column = plan->groups.stores ? -1 : ga_add_result(plan, GA_RESULT_MEAN, operand, GA_FLOAT);
-        key.approximate = true;
-    } else if (output >= 0) {
+    if (output >= 0) {
         column = compiler->spec->outputs[output].result;
     } else {
         ga_kind kind = plan->group_kinds[plan->groups.stores] = ga_form_kind(type.form);
@@ -63,11 +58,9 @@ static bool add_sort_key(PlannerInfo *root, GaCompiler *compiler, List *outputs,
             return false;
         plan->groups.stores++;
     }
-    if (column < 0)
-        return false;
     key.column = (uint8)column;
     plan->sort_keys[plan->nsort_keys++] = key;
-    return !key.approximate;
+    return true;
 }
 
 void ga_shape_groups(PlannerInfo *root, const GaQuery *query, GaCompiler *compiler, GaShape *shape) {

@@ -40,10 +40,10 @@ static void decline(const GaPlanning *planning, const char *reason) {
 }
 
 static const Path *cheapest_path(List *paths) {
-    const Path *cheapest = NULL;
+    const Path *cheapest = linitial(paths);
     ListCell *cell;
     foreach (cell, paths)
-        if (!cheapest || ((Path *)lfirst(cell))->total_cost < cheapest->total_cost)
+        if (((Path *)lfirst(cell))->total_cost < cheapest->total_cost)
             cheapest = lfirst(cell);
     return cheapest;
 }
@@ -95,8 +95,10 @@ static void consider_offload(GaPlanning *planning) {
 }
 
 static bool is_prewarming(PlannerInfo *root, const RelOptInfo *input) {
-    return OidIsValid(ga_prewarm.relation) && root->query_level == 1 && IS_SIMPLE_REL(input) &&
-           planner_rt_fetch(input->relid, root)->relid == ga_prewarm.relation;
+    if (!OidIsValid(ga_prewarm.relation) || !IS_SIMPLE_REL(input))
+        return false;
+    const RangeTblEntry *table = planner_rt_fetch(input->relid, root);
+    return table->relid == ga_prewarm.relation && strcmp(table->eref->aliasname, GA_PREWARM_ALIAS) == 0;
 }
 
 static void add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOptInfo *output,

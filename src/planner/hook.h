@@ -6,7 +6,12 @@
 
 void ga_install_hooks(void);
 
-/* While `relation` is set, an aggregate over that table only loads its columns, and reports here. */
+#define GA_PREWARM_ALIAS "gpuagg prewarm"
+
+/*
+ * While `relation` is set, an aggregate over that table under that alias only loads its columns, and reports
+ * here.
+ */
 typedef struct {
     Oid relation;
     uint64 loaded_rows;

@@ -89,7 +89,7 @@ static bool unary_applies(ga_op op, GaType from, GaType to) {
 static bool compile_unary(GaCompiler *compiler, const char *name, Expr *argument, GaType result) {
     ga_op op = look_up(unary_operations, name);
     GaType type = ga_type_of(argument);
-    return unary_applies(op, type, result) && ga_compile(compiler, argument) &&
+    return unary_applies(op, type, result) && ga_compile_guarded(compiler, argument) &&
            ga_emit(compiler, op, ga_form_kind(type.form), result.bits, 0);
 }
 
@@ -106,7 +106,7 @@ static bool compile_binary(GaCompiler *compiler, const char *name, Expr *left, E
                (a.family == GA_FAMILY_NUMERIC && op >= GA_OP_DIVIDE)) {
         return false;
     }
-    return ga_compile(compiler, left) && ga_compile(compiler, right) &&
+    return ga_compile_guarded(compiler, left) && ga_compile_guarded(compiler, right) &&
            ga_emit(compiler, op, ga_form_kind(a.form), mode, 0);
 }
 
@@ -179,7 +179,7 @@ static bool compile_rounding(GaCompiler *compiler, const char *name, List *argum
         precision = typmod_precision(scale);
         scale = typmod_scale(scale);
     }
-    return scale >= 0 && scale <= GA_MAX_SCALE && ga_compile(compiler, linitial(arguments)) &&
+    return scale >= 0 && scale <= GA_MAX_SCALE && ga_compile_guarded(compiler, linitial(arguments)) &&
            ga_emit(compiler, GA_OP_ROUND, GA_NUMERIC, scale, precision);
 }
 

@@ -3,10 +3,12 @@
 
 #include "access/transam.h"
 #include "catalog/dependency.h"
+#include "catalog/pg_constraint.h"
 #include "commands/extension.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
@@ -67,12 +69,31 @@ static bool find_outputs(Node *node, GaQuery *query) {
         query->aggregates = list_append_unique(query->aggregates, node);
         return false;
     }
-    /* A column outside the keys depends on them, so grouping by it too changes nothing. */
     if (IsA(node, Var) || IsA(node, PlaceHolderVar)) {
         query->keys = lappend(query->keys, node);
         return false;
     }
     return IsA(node, GroupingFunc) || expression_tree_walker(node, find_outputs, query);
+}
+
+/*
+ * PostgreSQL takes a column that is not a key from any row of the group. Grouping by it too is the same only
+ * if a primary key is among the keys: the planner's rewriting also leaves such columns, as in NOT (a = b)
+ * over a = b.
+ */
+static bool depends_on_keys(PlannerInfo *root, const Expr *expr, List *keys) {
+    if (!IsA(expr, Var))
+        return false;
+    const Var *column = (const Var *)expr;
+    const RangeTblEntry *table = planner_rt_fetch(column->varno, root);
+    return table->rtekind == RTE_RELATION && (!table->inh || table->relkind == RELKIND_PARTITIONED_TABLE) &&
+           check_functional_grouping(table->relid, column->varno, 0, keys, &(List *){NIL});
+}
+
+/* A key that is the same for every row only makes an empty input give no group. The output computes it. */
+static Expr *effective_key(Expr *key) {
+    bool varies = contain_var_clause((Node *)key) || expression_returns_set((Node *)key);
+    return varies ? key : (Expr *)makeBoolConst(true, false);
 }
 
 /* Falling back runs the input a second time. A CTE keeps its rows, so it may do as it likes. */
@@ -120,14 +141,17 @@ const char *ga_describe_query(PlannerInfo *root, const PathTarget *target, List 
         Expr *key = (Expr *)get_sortgroupclause_expr((SortGroupClause *)clause, root->processed_tlist);
         if ((reason = check_key(key, clause->eqop)))
             return reason;
-        query->keys = list_append_unique(query->keys, key);
+        query->keys = list_append_unique(query->keys, effective_key(key));
     }
-    int nkeys = list_length(query->keys);
+    List *declared = list_copy(query->keys);
     if (find_outputs((Node *)target->exprs, query) || find_outputs((Node *)having, query))
         return "GROUPING is not supported";
-    for_each_from (cell, query->keys, nkeys)
+    for_each_from (cell, query->keys, list_length(declared)) {
+        if (!depends_on_keys(root, lfirst(cell), declared))
+            return "an output uses a column that is not a key";
         if ((reason = check_key(lfirst(cell), InvalidOid)))
             return reason;
+    }
     if (list_length(query->keys) > GA_MAX_KEYS)
         return "it has more than " CppAsString2(GA_MAX_KEYS) " keys";
     foreach (cell, query->aggregates) {

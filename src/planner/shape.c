@@ -56,7 +56,8 @@ static int add_operand(Builder *builder, Expr *expr, bool presence_only) {
     return operand;
 }
 
-int ga_add_result(ga_plan *plan, ga_result_function function, int source, ga_kind kind) {
+/* Finds or adds a result. Returns -1 if there are too many. */
+static int add_result(ga_plan *plan, ga_result_function function, int source, ga_kind kind) {
     ga_result result = {function, (uint8)source, kind};
     for (int r = 0; r < plan->nresults; r++)
         if (memcmp(&plan->results[r], &result, sizeof result) == 0)
@@ -67,11 +68,12 @@ int ga_add_result(ga_plan *plan, ga_result_function function, int source, ga_kin
     return plan->nresults++;
 }
 
-static bool add_output(GaAggSpec *spec, GaForm form, ga_result_function function, int source, int partner) {
-    int result = source < 0 ? -1 : ga_add_result(&spec->plan, function, source, ga_form_kind(form));
-    if (result < 0 || partner < 0 || spec->noutputs == GA_MAX_RESULTS)
+static bool add_output(GaAggSpec *spec, GaForm form, ga_result_function function, int source,
+                       int padded_length) {
+    int result = source < 0 ? -1 : add_result(&spec->plan, function, source, ga_form_kind(form));
+    if (result < 0 || padded_length < 0 || spec->noutputs == GA_MAX_RESULTS)
         return false;
-    spec->outputs[spec->noutputs++] = (GaOutputSpec){form, (uint8)result, (uint8)partner};
+    spec->outputs[spec->noutputs++] = (GaOutputSpec){form, (uint8)result, (uint8)padded_length};
     return true;
 }
 
@@ -84,15 +86,15 @@ static Expr *call_on(Oid function, Oid type, Expr *argument) {
 static bool add_key(Builder *builder, Expr *key) {
     GaAggSpec *spec = builder->compiler.spec;
     GaType type = ga_type_of(key);
-    int partner = GA_ALONE;
+    int padded_length = GA_UNPADDED;
     if (type.family == GA_FAMILY_BPCHAR && type.typmod < VARHDRSZ) {
         int length = add_operand(builder, call_on(F_OCTET_LENGTH_BPCHAR, INT4OID, key), false);
-        partner = ga_add_result(&spec->plan, GA_RESULT_MAX, length, GA_INT);
+        padded_length = add_result(&spec->plan, GA_RESULT_MAX, length, GA_INT);
         key = call_on(F_TEXT_BPCHAR, TEXTOID, key);
     }
     int operand = add_operand(builder, key, false);
     spec->plan.keys[spec->plan.nkeys] = (uint8)operand;
-    return operand >= 0 && add_output(spec, type.form, GA_RESULT_KEY, spec->plan.nkeys++, partner);
+    return operand >= 0 && add_output(spec, type.form, GA_RESULT_KEY, spec->plan.nkeys++, padded_length);
 }
 
 /* CASE WHEN condition THEN value END */
@@ -125,7 +127,7 @@ static bool add_aggregate(Builder *builder, const Aggref *call, bool load_only) 
     GaForm form = ga_type(call->aggtype, -1).form;
     Expr *argument = call->args ? linitial_node(TargetEntry, call->args)->expr : NULL;
     if (!argument && !call->aggfilter)
-        return add_output(spec, form, GA_RESULT_ROWS, 0, GA_ALONE);
+        return add_output(spec, form, GA_RESULT_ROWS, 0, GA_UNPADDED);
     if (load_only)
         ga_find_column(&builder->compiler, argument, false, &(int){0});
     if (call->aggfilter && aggregate == GA_AGG_COUNT)
@@ -134,21 +136,14 @@ static bool add_aggregate(Builder *builder, const Aggref *call, bool load_only) 
         argument = only_when(call->aggfilter, argument);
 
     int operand = add_operand(builder, argument, aggregate == GA_AGG_COUNT);
-    switch (aggregate) {
-    case GA_AGG_COUNT:
-        return add_output(spec, form, GA_RESULT_COUNT, operand, GA_ALONE);
-    case GA_AGG_SUM:
-        return add_output(spec, form, form == GA_FORM_FLOAT4 ? GA_RESULT_SUM_FLOAT4 : GA_RESULT_SUM, operand,
-                          GA_ALONE);
-    case GA_AGG_AVG:
-        if (form == GA_FORM_FLOAT8)
-            return add_output(spec, form, GA_RESULT_MEAN, operand, GA_ALONE);
-        return add_output(spec, form, GA_RESULT_SUM, operand,
-                          ga_add_result(&spec->plan, GA_RESULT_COUNT, operand, GA_INT));
-    default:
-        return add_output(spec, form, aggregate == GA_AGG_MIN ? GA_RESULT_MIN : GA_RESULT_MAX, operand,
-                          GA_ALONE);
-    }
+    static const ga_result_function functions[] = {[GA_AGG_COUNT] = GA_RESULT_COUNT,
+                                                   [GA_AGG_SUM] = GA_RESULT_SUM,
+                                                   [GA_AGG_AVG] = GA_RESULT_MEAN,
+                                                   [GA_AGG_MIN] = GA_RESULT_MIN,
+                                                   [GA_AGG_MAX] = GA_RESULT_MAX};
+    bool float4_sum = aggregate == GA_AGG_SUM && form == GA_FORM_FLOAT4;
+    return add_output(spec, form, float4_sum ? GA_RESULT_SUM_FLOAT4 : functions[aggregate], operand,
+                      GA_UNPADDED);
 }
 
 /* Computed columns follow the ones that are sent, so they get their numbers only now. */
@@ -174,6 +169,16 @@ static void finish_row_program(Builder *builder) {
     }
 }
 
+static Bitmapset *lazy_params(const PlannerInfo *root) {
+    Bitmapset *params = NULL;
+    ListCell *plan, *param;
+    for (; root; root = root->parent_root)
+        foreach (plan, root->init_plans)
+            foreach (param, lfirst_node(SubPlan, plan)->setParam)
+                params = bms_add_member(params, lfirst_int(param));
+    return params;
+}
+
 static const char *build(PlannerInfo *root, const GaQuery *query, Builder *builder) {
     GaShape *shape = builder->shape;
     GaAggSpec *spec = &shape->spec;
@@ -186,8 +191,8 @@ static const char *build(PlannerInfo *root, const GaQuery *query, Builder *build
         if (!add_aggregate(builder, lfirst(cell), query->load_only))
             return TOO_LARGE;
     spec->load_only = query->load_only;
-    plan->nreturned = plan->nresults;
     finish_row_program(builder);
+    builder->compiler.lazy_params = lazy_params(root);
     ga_shape_groups(root, query, &builder->compiler, shape);
     plan->nconstants = (uint16)builder->compiler.nconstants;
     shape->constants = builder->compiler.constants;
@@ -200,6 +205,9 @@ const char *ga_shape_from_table(PlannerInfo *root, const GaQuery *query, const R
     Builder builder = {.compiler = {.spec = &shape->spec, .leaves = GA_READ_HEAP, .in_where = true},
                        .shape = shape};
     ListCell *cell;
+
+    /* A parallel plan of PostgreSQL's runs the scan's InitPlans before it starts, and so may we. */
+    builder.compiler.lazy_params = table->partial_pathlist ? NULL : lazy_params(root);
     shape->filters = ga_cheapest_first(root, extract_actual_clauses(table->baserestrictinfo, false));
     foreach (cell, shape->filters)
         if (!ga_compile(&builder.compiler, lfirst(cell)) ||
@@ -211,8 +219,10 @@ const char *ga_shape_from_table(PlannerInfo *root, const GaQuery *query, const R
 
 const char *ga_shape_from_child(PlannerInfo *root, const GaQuery *query, PathTarget *input, GaShape *shape) {
     shape->input = copy_pathtarget(input);
-    Builder builder = {
-        .compiler = {.spec = &shape->spec, .leaves = GA_READ_CHILD, .available = shape->input->exprs},
-        .shape = shape};
+    Builder builder = {.compiler = {.spec = &shape->spec,
+                                    .leaves = GA_READ_CHILD,
+                                    .available = shape->input->exprs,
+                                    .lazy_params = lazy_params(root)},
+                       .shape = shape};
     return build(root, query, &builder);
 }

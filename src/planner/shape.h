@@ -53,10 +53,7 @@ GaAggregate ga_aggregate_of(const Aggref *call);
 /* Takes expressions, and sorts them as PostgreSQL sorts a node's conditions. */
 List *ga_cheapest_first(PlannerInfo *root, List *conditions);
 
-/* Finds or adds a result. Returns -1 if there are too many. */
-int ga_add_result(ga_plan *plan, ga_result_function function, int source, ga_kind kind);
-
-/* Moves what it can of HAVING and of ORDER BY with LIMIT to the device. The returned results are complete. */
+/* Moves what it can of HAVING and of ORDER BY with LIMIT to the device. */
 void ga_shape_groups(PlannerInfo *root, const GaQuery *query, GaCompiler *compiler, GaShape *shape);
 
 #endif

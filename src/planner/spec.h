@@ -23,14 +23,14 @@ typedef struct {
     int32 padded_length; /* for comparing with char(n): n, else -1 */
 } GaConstantSpec;
 
-#define GA_ALONE UINT8_MAX
+#define GA_UNPADDED UINT8_MAX
 
 /*
- * A column of GpuAgg's scan tuple. Two results make up an exact average, a sum and its count, and a bpchar
- * key of no fixed length, the text without its trailing blanks and the most bytes that it had with them.
+ * A column of GpuAgg's scan tuple. A bpchar key of no fixed length is grouped without its trailing blanks,
+ * and another result holds the most bytes that it had with them.
  */
 typedef struct {
-    uint8 form, result, partner;
+    uint8 form, result, padded_length;
 } GaOutputSpec;
 
 /*

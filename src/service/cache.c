@@ -9,6 +9,18 @@ static LIST_HEAD(, ga_cached_table) tables = LIST_HEAD_INITIALIZER(tables);
 /* Both devices' chunks, the one used longest ago first. */
 static TAILQ_HEAD(, ga_chunk) chunks = TAILQ_HEAD_INITIALIZER(chunks);
 
+#define MAX_REFUSALS 64
+
+typedef struct {
+    const ga_device *device;
+    uint64_t cache_limit;
+    ga_table_key table;
+    ga_column_key column;
+} refusal;
+
+static refusal refusals[MAX_REFUSALS];
+static size_t nrefusals;
+
 static void free_chunk(ga_device *device, ga_chunk *chunk) {
     for (size_t s = 0; s < chunk->nstrips; s++)
         ga_buffer_free(device, &chunk->strips[s].buffer);
@@ -25,10 +37,15 @@ void ga_chunk_vouch(ga_chunk *chunk, uint64_t stamp, uint64_t unchanged_at, cons
     chunk->valid = *valid;
 }
 
-void ga_chunk_use(ga_chunk *chunk) {
-    chunk->users++;
+static void touch(ga_chunk *chunk, uint64_t now) {
+    chunk->used_at = now;
     TAILQ_REMOVE(&chunks, chunk, by_age);
     TAILQ_INSERT_TAIL(&chunks, chunk, by_age);
+}
+
+void ga_chunk_use(ga_chunk *chunk, uint64_t now) {
+    chunk->users++;
+    touch(chunk, now);
 }
 
 void ga_chunk_release(ga_device *device, ga_chunk *chunk) {
@@ -36,11 +53,9 @@ void ga_chunk_release(ga_device *device, ga_chunk *chunk) {
         free_chunk(device, chunk);
 }
 
-static void drop_chunk(ga_chunk *chunk) {
-    ga_cached_table *table = chunk->table;
-    ga_chunk **link = &table->ranges[chunk->range];
-    while (*link != chunk)
-        link = &(*link)->next;
+/* `link` is what points to it among its range's chunks. */
+static void drop_chunk(ga_cached_table *table, ga_chunk **link) {
+    ga_chunk *chunk = *link;
     *link = chunk->next;
     TAILQ_REMOVE(&chunks, chunk, by_age);
     for (size_t s = 0; s < chunk->nstrips; s++)
@@ -73,10 +88,12 @@ static void free_unused(ga_cached_table *table) {
     free(table);
 }
 
-static void drop_table(ga_cached_table *table) {
+void ga_cache_drop(ga_cached_table *table) {
+    if (table->dropped)
+        return;
     for (size_t r = 0; r < table->nranges; r++)
         while (table->ranges[r])
-            drop_chunk(table->ranges[r]);
+            drop_chunk(table, &table->ranges[r]);
     LIST_REMOVE(table, link);
     table->dropped = true;
     free_unused(table);
@@ -88,16 +105,16 @@ static bool same_relation(const ga_table_key *a, const ga_table_key *b) {
 
 static ga_cached_table *find_table(const ga_device *device, const ga_table_key *key) {
     ga_cached_table *table;
-    LIST_FOREACH(table, &tables, link)
-    if (table->device == device && same_relation(&table->key, key))
-        return table;
+    LIST_FOREACH (table, &tables, link)
+        if (table->device == device && same_relation(&table->key, key))
+            return table;
     return NULL;
 }
 
 ga_cached_table *ga_cache_open(ga_device *device, const ga_table_key *key) {
     ga_cached_table *table = find_table(device, key);
     if (table && memcmp(&table->key, key, sizeof *key) != 0) {
-        drop_table(table);
+        ga_cache_drop(table);
         table = NULL;
     }
     if (!table) {
@@ -177,9 +194,9 @@ static ga_chunk *add_empty_chunk(ga_cached_table *table, const ga_chunk *like) {
 
 /* Chunks with different rows stay side by side, so that queries on different columns do not undo each other.
  */
-ga_chunk *ga_cache_publish(ga_cached_table *table, ga_chunk *filled) {
+void ga_cache_publish(ga_cached_table *table, ga_chunk *filled) {
     if (table->dropped)
-        return NULL;
+        return;
     ga_chunk *chunk = table->ranges[filled->range];
     if (!chunk || !same_rows(chunk, filled))
         chunk = add_empty_chunk(table, filled);
@@ -192,25 +209,42 @@ ga_chunk *ga_cache_publish(ga_cached_table *table, ga_chunk *filled) {
         strip->buffer.data = NULL;
     }
     ga_chunk_vouch(chunk, filled->stamp, filled->unchanged_at, &filled->valid);
-    for (ga_chunk *older = chunk->next, *next; older; older = next) {
-        next = older->next;
-        if (covers(chunk, older))
-            drop_chunk(older);
+    for (ga_chunk **older = &chunk->next; *older;) {
+        if (covers(chunk, *older))
+            drop_chunk(table, older);
+        else
+            older = &(*older)->next;
     }
-    ga_chunk_use(chunk);
-    return chunk;
+    touch(chunk, ga_now());
 }
 
-bool ga_cache_evict_oldest(ga_device *device) {
+void ga_cache_refuse(const ga_cached_table *table, const ga_column_key *column) {
+    refusals[nrefusals++ % MAX_REFUSALS] =
+        (refusal){table->device, table->device->cache_limit, table->key, *column};
+}
+
+bool ga_cache_has_refused(const ga_device *device, const ga_table_key *table, const ga_column_key *column) {
+    for (const refusal *known = refusals; known < refusals + GA_MIN(nrefusals, MAX_REFUSALS); known++)
+        if (known->device == device && known->cache_limit >= device->cache_limit &&
+            memcmp(&known->table, table, sizeof *table) == 0 &&
+            memcmp(&known->column, column, sizeof *column) == 0)
+            return true;
+    return false;
+}
+
+bool ga_cache_evict_oldest(ga_device *device, uint64_t before) {
     ga_chunk *chunk;
     ga_lock_exclusive(&ga_cache_lock);
-    TAILQ_FOREACH(chunk, &chunks, by_age)
-    if (chunk->users == 0 && chunk->table->device == device)
-        break;
-    bool found = chunk != NULL;
+    TAILQ_FOREACH (chunk, &chunks, by_age)
+        if (chunk->users == 0 && chunk->table->device == device)
+            break;
+    bool found = chunk && chunk->used_at < before;
     if (found) {
         ga_cached_table *table = chunk->table;
-        drop_chunk(chunk);
+        ga_chunk **link = &table->ranges[chunk->range];
+        while (*link != chunk)
+            link = &(*link)->next;
+        drop_chunk(table, link);
         free_unused(table);
         device->evictions++;
     }
@@ -218,9 +252,11 @@ bool ga_cache_evict_oldest(ga_device *device) {
     return found;
 }
 
-bool ga_cache_make_room(ga_device *device, uint64_t bytes) {
-    while (device->cache_used + bytes > device->cache_limit)
-        if (!ga_cache_evict_oldest(device))
+/* Queries come first: the cache does not grow into the last of the device's memory. */
+bool ga_cache_make_room(ga_device *device, uint64_t bytes, uint64_t before) {
+    while (device->cache_used + bytes > device->cache_limit ||
+           (bytes && device->used + bytes > device->limit / 8 * 7))
+        if (!ga_cache_evict_oldest(device, before))
             return false;
     return true;
 }
@@ -246,13 +282,16 @@ static ga_resident_report report_column(const ga_cached_table *table, const ga_c
 uint64_t ga_cache_evict(const ga_table_key *key) {
     uint64_t bytes = 0;
     ga_lock_exclusive(&ga_cache_lock);
+    for (refusal *known = refusals; known < refusals + MAX_REFUSALS; known++)
+        if (same_relation(&known->table, key))
+            known->device = NULL;
     for (ga_cached_table *table = LIST_FIRST(&tables), *next; table; table = next) {
         next = LIST_NEXT(table, link);
         if (!same_relation(&table->key, key))
             continue;
         for (const ga_cached_column *column = table->columns; column; column = column->next)
             bytes += report_column(table, column).bytes;
-        drop_table(table);
+        ga_cache_drop(table);
     }
     ga_unlock();
     return bytes;
@@ -277,10 +316,10 @@ size_t ga_cache_list(uint32_t database, ga_resident_report *reports, size_t capa
     size_t count = 0;
     const ga_cached_table *table;
     ga_lock_shared(&ga_cache_lock);
-    LIST_FOREACH(table, &tables, link)
-    for (const ga_cached_column *column = table->columns; column; column = column->next)
-        if (table->key.database == database && column->blocks && count < capacity)
-            reports[count++] = report_column(table, column);
+    LIST_FOREACH (table, &tables, link)
+        for (const ga_cached_column *column = table->columns; column; column = column->next)
+            if (table->key.database == database && column->blocks && count < capacity)
+                reports[count++] = report_column(table, column);
     ga_unlock();
     return count;
 }

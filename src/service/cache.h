@@ -33,6 +33,7 @@ typedef struct ga_chunk {
     struct ga_cached_table *table; /* NULL once dropped, while queries still use it */
     ga_strip *strips;
     size_t nstrips, strip_capacity;
+    uint64_t used_at; /* by ga_now */
     uint32_t range, users;
     uint32_t rows, nloaded;
     uint64_t missed; /* all-visible blocks that queries have streamed because it lacks them */
@@ -73,20 +74,24 @@ ga_cached_column *ga_cache_column(ga_cached_table *table, const ga_column_key *k
 /* Looks first at *place, and sets it. Neighbouring chunks mostly have their strips in the same order. */
 const ga_strip *ga_chunk_strip(const ga_chunk *chunk, const ga_cached_column *column, size_t *place);
 void ga_chunk_vouch(ga_chunk *chunk, uint64_t stamp, uint64_t unchanged_at, const ga_block_set *valid);
-void ga_chunk_use(ga_chunk *chunk);
+void ga_chunk_use(ga_chunk *chunk, uint64_t now);
 void ga_chunk_release(ga_device *device, ga_chunk *chunk);
 
-/*
- * Takes what it lacks from the strips of a chunk that the caller has filled in; the caller frees the rest.
- * Returns the chunk that now holds the rows, in use, or NULL if the table has been dropped.
- */
-ga_chunk *ga_cache_publish(ga_cached_table *table, ga_chunk *filled);
+/* Takes what it lacks from the strips of a chunk that the caller has filled in; the caller frees the rest. */
+void ga_cache_publish(ga_cached_table *table, ga_chunk *filled);
+
+/* Drops all that is held for the table. Its users keep what they have. */
+void ga_cache_drop(ga_cached_table *table);
+
+/* Remembers that a column's dictionary is too large for the cache at its present size. */
+void ga_cache_refuse(const ga_cached_table *table, const ga_column_key *column);
+bool ga_cache_has_refused(const ga_device *device, const ga_table_key *table, const ga_column_key *column);
 
 /* These take the lock themselves. */
 
-/* Evicts until the cache has room for so many more bytes. Returns false if what is left is in use. */
-bool ga_cache_make_room(ga_device *device, uint64_t bytes);
-bool ga_cache_evict_oldest(ga_device *device);
+/* Each evicts only chunks that are not in use and were last used before that time. */
+bool ga_cache_make_room(ga_device *device, uint64_t bytes, uint64_t before);
+bool ga_cache_evict_oldest(ga_device *device, uint64_t before);
 
 /* Each answers the message of the same name. */
 uint64_t ga_cache_evict(const ga_table_key *key);

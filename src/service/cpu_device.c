@@ -129,9 +129,6 @@ static void copy(void *to, const void *from, size_t bytes) {
 static void wait_for_nothing(void) {
 }
 
-static void ignore_patience(bool patient) {
-}
-
 static bool pin_nothing(void *memory, size_t bytes) {
     return false;
 }
@@ -166,9 +163,7 @@ void ga_cpu_open(ga_device_driver *driver) {
         .clear = clear,
         .copy = copy,
         .launch = launch,
-        .download = copy,
         .wait = wait_for_nothing,
-        .set_patient = ignore_patience,
         .pin = pin_nothing,
     };
     snprintf(driver->name, sizeof driver->name, "%u CPU threads", nthreads);

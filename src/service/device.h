@@ -30,13 +30,10 @@ typedef struct {
     void *(*allocate)(size_t bytes, bool zeroed); /* NULL if there is no room */
     void (*release)(void *memory);
     void (*clear)(void *memory, size_t bytes);
-    /* To device memory. A source in host memory that is not pinned may be reused at once. */
+    /* In any direction. A source in host memory that is not pinned may be reused at once. */
     void (*copy)(void *to, const void *from, size_t bytes);
     void (*launch)(ga_kernel kernel, const void *args, ga_launch_shape shape);
-    void (*download)(void *host, const void *from, size_t bytes); /* and waits */
     void (*wait)(void);
-    /* Waiting spins, which ends soonest, unless the thread is patient because others need its core. */
-    void (*set_patient)(bool patient);
     /* Lets copies to and from host memory run at full speed, if it can. */
     bool (*pin)(void *memory, size_t bytes);
     void (*unpin)(void *memory);

@@ -16,11 +16,13 @@ ga_dictionary *ga_dictionary_create(ga_device *device, bool cached) {
 }
 
 static void set_size(ga_dictionary *dictionary, uint64_t ncodes, uint64_t words) {
-    uint64_t before = ga_dictionary_bytes(dictionary);
+    ga_device *device = dictionary->device;
     dictionary->ncodes = ncodes;
     dictionary->words = words;
-    if (dictionary->cached)
-        dictionary->device->cache_used += ga_dictionary_bytes(dictionary) - before;
+    uint64_t counted =
+        dictionary->cached ? GA_MIN(ga_dictionary_bytes(dictionary), ga_dictionary_allowance(device)) : 0;
+    device->cache_used += counted - dictionary->counted;
+    dictionary->counted = counted;
 }
 
 void ga_dictionary_free(ga_dictionary *dictionary) {
@@ -60,7 +62,7 @@ static void make_room(ga_dictionary *dictionary, uint64_t texts, uint64_t text_w
     if (codes > MAX_CODES)
         ga_fail(GA_CANNOT_RUN, "a text column has more than 2^30 distinct values");
     if (!dictionary->used.data)
-        resize(dictionary, &dictionary->used, 2, 0);
+        resize(dictionary, &dictionary->used, 3, 0);
     if (dictionary->entries.bytes < words * WORD)
         resize(dictionary, &dictionary->entries, words + words / 2, dictionary->words);
     if (dictionary->offsets.bytes < codes * WORD)
@@ -74,9 +76,10 @@ void ga_dictionary_encode(ga_dictionary *dictionary, const ga_rows *rows, uint32
     make_room(dictionary, rows->count, words);
     ga_encode_args args = {.frame = rows->frame, .dictionary = view_of(dictionary), .column = column};
     ga_rows_launch(rows, GA_KERNEL_encode_text, &args);
-    uint64_t used[2];
+    uint64_t used[3];
     ga_download(dictionary->device, used, dictionary->used.data, sizeof used);
     set_size(dictionary, used[0], used[1]);
+    dictionary->longest = used[2];
     ga_unlock();
 }
 

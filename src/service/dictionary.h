@@ -9,8 +9,9 @@ typedef struct {
     ga_device *device;
     ga_buffer slots, entries, offsets, used;
     ga_buffer spare; /* the next of them, while it is being filled */
-    uint64_t ncodes, words;
+    _Atomic uint64_t ncodes, words, longest;
     bool cached;
+    uint64_t counted; /* as resident data */
 } ga_dictionary;
 
 ga_dictionary *ga_dictionary_create(ga_device *device, bool cached);
@@ -25,7 +26,12 @@ void ga_dictionary_find(ga_dictionary *dictionary, const uint64_t *text, ga_valu
 /* Gives back the room that was set aside for texts that turned out not to be new. */
 void ga_dictionary_trim(ga_dictionary *dictionary);
 
-/* The most that it takes once trimmed, which is what counts as resident data. */
+/* Dictionaries that take more of the cache than this are not kept. */
+static inline uint64_t ga_dictionary_allowance(const ga_device *device) {
+    return device->cache_limit / 2;
+}
+
+/* The most that it takes once trimmed. */
 static inline uint64_t ga_dictionary_bytes(const ga_dictionary *dictionary) {
     return (dictionary->words * 3 / 2 + dictionary->ncodes * 4) * sizeof(uint64_t);
 }

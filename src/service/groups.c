@@ -114,8 +114,8 @@ static void prepare_table(ga_groups *groups, uint64_t rows) {
     bool full =
         groups->layout.key_words && (groups->count > groups->room || groups->slack < slack_for(groups, rows));
     /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): ga_fit_layout zeroes the padding. */
-    if (groups->table.data && !full && era == groups->era &&
-        memcmp(&fitted, &groups->fitted, sizeof fitted) == 0)
+    bool fits = memcmp(&fitted, &groups->fitted, sizeof fitted) == 0;
+    if (groups->table.data && fits && !full && era == groups->era)
         return;
     memcpy(&groups->fitted, &fitted, sizeof fitted);
     groups->era = era;

@@ -52,9 +52,8 @@ static void encode_texts(ga_query *query, ga_rows *rows, uint64_t text_words) {
 }
 
 void ga_ingest(ga_query *query, ga_loader *loader, ga_rows *rows, ga_batch *const *batches, size_t count) {
-    const uint32_t ncolumns = query->plan->ncolumns;
     uint64_t start = ga_now(), text_words = 0;
-    ga_rows_reset(rows, ncolumns);
+    ga_rows_reset(rows, query->plan->ncolumns);
     for (size_t b = 0; b < count; b++)
         text_words += fetch_batch(query, rows, batches[b]);
     query->summary.batches += count;
@@ -64,8 +63,11 @@ void ga_ingest(ga_query *query, ga_loader *loader, ga_rows *rows, ga_batch *cons
     ga_rows_measure(rows, query->plan->row_kinds);
     ga_loader_keep(loader, rows, batches);
     ga_query_charge(query, GA_STAGE_INGEST, &start);
+}
 
-    for (uint32_t p = 0; p < count && !query->request->load_only; p++) {
+void ga_group_ingested(ga_query *query, const ga_rows *rows) {
+    const uint32_t ncolumns = query->plan->ncolumns;
+    for (uint32_t p = 0; p < rows->frame.npieces && !query->request->load_only; p++) {
         const ga_stats *stats[GA_MAX_COLUMNS];
         for (uint32_t c = 0; c < ncolumns; c++)
             stats[c] = &rows->stats[(size_t)p * ncolumns + c];

@@ -4,7 +4,11 @@
 
 #include "service/loader.h"
 
-/* Each batch is the start of a slot, and is no longer needed on return. `rows` is working space. */
+/* Each batch is the start of a slot, and becomes a piece of `rows`. Only a device with host memory reads it
+ * later. */
 void ga_ingest(ga_query *query, ga_loader *loader, ga_rows *rows, ga_batch *const *batches, size_t count);
+
+/* Runs the query on those rows. */
+void ga_group_ingested(ga_query *query, const ga_rows *rows);
 
 #endif

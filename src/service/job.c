@@ -49,9 +49,9 @@ void ga_job_join(ga_peer *worker, uint64_t id) {
             ga_peer_pin(worker, device);
         job *found;
         ga_lock_exclusive(&jobs_lock);
-        LIST_FOREACH(found, &jobs, link)
-        if (found->id == id)
-            break;
+        LIST_FOREACH (found, &jobs, link)
+            if (found->id == id)
+                break;
         if (!found || found->npeers == MAX_PEERS)
             ga_fail(GA_CANNOT_RUN, "the query is no longer running in the service");
         device = found->query.device;
@@ -68,11 +68,16 @@ static void process_batches(job *self) {
     if (self->nbatches == 0)
         return;
     ga_ingest(&self->query, &self->loader, &self->incoming, self->batches, self->nbatches);
+    const bool reads_slots = self->query.device->driver.host_memory;
+    if (reads_slots)
+        ga_group_ingested(&self->query, &self->incoming);
     for (size_t b = 0; b < self->nbatches; b++) {
         size_t slot = (size_t)((char *)self->batches[b] - self->senders[b]->segment->memory) / GA_SLOT_BYTES;
         ga_peer_send(self->senders[b], &(ga_message){.type = GA_MSG_FREE, .number = (uint32_t)slot});
     }
     self->nbatches = 0;
+    if (!reads_slots)
+        ga_group_ingested(&self->query, &self->incoming);
 }
 
 static void receive(ga_peer *peer, ga_message *message) {
@@ -119,7 +124,6 @@ static void take_batches(job *self) {
         ga_lock_shared(&jobs_lock);
         size_t npeers = self->npeers;
         ga_unlock();
-        self->query.device->driver.set_patient(npeers > 1);
         for (size_t p = 0; p < npeers; p++)
             sockets[p] =
                 (struct pollfd){.fd = self->peers[p] ? self->peers[p]->socket : -1, .events = POLLIN};
@@ -135,7 +139,6 @@ static void take_batches(job *self) {
             if (sockets[p].revents)
                 handle_message(self, p);
     }
-    self->query.device->driver.set_patient(false);
     process_batches(self);
     GA_REQUIRE(self->rows_sent == self->query.summary.streamed_rows);
     for (uint32_t r = 0; r < self->request->nranges; r++)
@@ -194,8 +197,9 @@ static void run(void *argument) {
     ga_residency_feed(&self->residency);
     take_batches(self);
     ga_rows_free(&self->incoming);
-    ga_loader_finish(&self->loader);
+    ga_loader_free(&self->loader);
     ga_residency_feed(&self->residency);
+    self->query.finished = true;
     return_results(self);
 }
 

@@ -2,6 +2,10 @@
 
 #include <stdlib.h>
 
+/* For one range. Only a tiny gpuagg.batch_rows gets near this, and then the table is not worth the
+ * bookkeeping. */
+#define MAX_STRIPS 65536
+
 /* Chooses the narrowest form for the strip's statistics. Returns the bytes that a row takes. */
 static size_t choose_packing(ga_strip *strip, bool *high, bool *tags) {
     const ga_stats *stats = &strip->stats;
@@ -19,11 +23,15 @@ static size_t choose_packing(ga_strip *strip, bool *high, bool *tags) {
     return (size_t)width + sizeof(int64_t) * *high + *tags;
 }
 
-/* Returns false if the strip is to be resident and there is no room. */
-static bool allocate_strip(ga_device *device, ga_strip *strip, size_t rows) {
+/*
+ * Returns false if the strip is to be resident and there is no room. What has been used since this query
+ * began stays, or else a table that is too large would push out its own beginning.
+ */
+static bool allocate_strip(const ga_residency *residency, ga_strip *strip, size_t rows) {
+    ga_device *device = residency->query->device;
     bool high, tags;
     size_t bytes = rows * choose_packing(strip, &high, &tags), high_bytes = high ? rows * sizeof(int64_t) : 0;
-    if (strip->buffer.cached && !ga_cache_make_room(device, bytes))
+    if (strip->buffer.cached && !ga_cache_make_room(device, bytes, residency->opened_at))
         return false;
     if (bytes == 0)
         return true;
@@ -70,7 +78,7 @@ static void add_part(ga_loader *loader, ga_load *load, const ga_rows *rows, uint
                             .buffer.cached = last};
         for (size_t p = 0; p < earlier; p++)
             ga_stats_merge(&strip->stats, &load->strips[p * ncolumns + c].stats);
-        loader->full = !allocate_strip(rows->scratch.device, strip, *total);
+        loader->full = !allocate_strip(loader->residency, strip, *total);
         uint32_t first = 0;
         for (size_t p = 0; p < earlier; first += load->rows[p++])
             queue_copy(loader, &load->strips[p * ncolumns + c].column, strip, first, load->rows[p]);
@@ -109,7 +117,7 @@ static void publish(ga_residency *residency, uint32_t range, const ga_load *load
         return;
     query->summary.loaded_rows += filled.rows;
     ga_lock_exclusive(&ga_cache_lock);
-    use->chunk = ga_cache_publish(residency->table, &filled);
+    ga_cache_publish(residency->table, &filled);
     ga_unlock();
 }
 
@@ -126,11 +134,14 @@ static ga_load *load_of(ga_loader *loader, uint32_t range) {
 
 void ga_loader_keep(ga_loader *loader, const ga_rows *rows, ga_batch *const *batches) {
     ga_device *device = loader->packing.scratch.device = rows->scratch.device;
+    loader->full |= ga_residency_dictionary_bytes(loader->residency) > ga_dictionary_allowance(device);
     ga_rows_reset(&loader->packing, 2);
     for (uint32_t p = 0; p < rows->frame.npieces; p++) {
         ga_load *load = load_of(loader, batches[p]->range);
-        if (load && !batches[p]->ends_range)
-            add_part(loader, load, rows, p, false);
+        if (!load || batches[p]->ends_range)
+            continue;
+        add_part(loader, load, rows, p, false);
+        loader->full |= load->nparts * rows->frame.ncolumns > MAX_STRIPS;
     }
     run_copies(loader);
     for (uint32_t p = 0; p < rows->frame.npieces; p++) {
@@ -144,14 +155,6 @@ void ga_loader_keep(ga_loader *loader, const ga_rows *rows, ga_batch *const *bat
             publish(loader->residency, range, load, batches[p]);
         free_load(device, load);
     }
-}
-
-void ga_loader_finish(ga_loader *loader) {
-    const ga_query *query = loader->residency->query;
-    ga_loader_free(loader);
-    for (int c = 0; c < query->plan->ncolumns && query->summary.loaded_rows; c++)
-        if (query->dictionaries[c])
-            ga_dictionary_trim(query->dictionaries[c]);
 }
 
 void ga_loader_free(ga_loader *loader) {

@@ -22,9 +22,6 @@ typedef struct {
 /* Keeps those of the measured rows, one piece for each batch, that belong to ranges being loaded. */
 void ga_loader_keep(ga_loader *loader, const ga_rows *rows, ga_batch *const *batches);
 
-/* Call once all batches are in. */
-void ga_loader_finish(ga_loader *loader);
-
 void ga_loader_free(ga_loader *loader);
 
 #endif

@@ -45,17 +45,34 @@ static void converse(void *argument) {
     session *self = argument;
     ga_message message;
     ga_peer_greet(self->peer);
+    bool planning = false;
     while (ga_peer_receive(self->peer, &message)) {
-        if (message.type == GA_MSG_JOIN) {
+        switch (message.type) {
+        case GA_MSG_JOIN:
             ga_job_join(self->peer, message.value);
             self->peer = NULL;
             return;
-        }
-        if (message.type == GA_MSG_START && !ga_job_run(self->peer))
-            return;
-        /* A job ends once it has sent its last batch, before the backend has freed them all. */
-        if (message.type != GA_MSG_START && message.type != GA_MSG_FREE)
+        case GA_MSG_START:
+            if (!ga_job_run(self->peer))
+                return;
+            planning = false;
+            break;
+        case GA_MSG_IDLE:
+            if (planning)
+                ga_peer_expect(self->peer);
+            if (!ga_peer_rest(self->peer))
+                return;
+            break;
+        case GA_MSG_WAKE:
+            ga_peer_expect(self->peer);
+            break;
+        case GA_MSG_FREE: /* A job ends once it has sent its last batch, before the backend has freed them
+                             all. */
+            break;
+        default:
             answer_question(self->peer, message.type);
+            planning = message.type == GA_MSG_PROBE;
+        }
     }
 }
 

@@ -30,7 +30,7 @@ static ga_device *with_limits(ga_device *device, const ga_request *request) {
     device->limit = limit;
     device->cache_limit =
         request->cache_limit < 0 ? limit / 3 * 2 : GA_MIN((uint64_t)request->cache_limit, limit);
-    ga_cache_make_room(device, 0);
+    ga_cache_make_room(device, 0, UINT64_MAX);
     return device;
 }
 
@@ -69,11 +69,11 @@ void *ga_buffer_allocate(ga_device *device, ga_buffer *buffer, size_t bytes, boo
         if (within_limit && (buffer->data = device->driver.allocate(bytes, zeroed)))
             break;
         device->used -= bytes;
-        if (bytes <= device->limit && ga_cache_evict_oldest(device))
+        if (bytes <= device->limit && ga_cache_evict_oldest(device, UINT64_MAX))
             continue;
         if (within_limit)
-            ga_fail(GA_CANNOT_RUN, "the device is out of memory");
-        ga_fail(GA_CANNOT_RUN, "the query needs more device memory than gpuagg.memory_limit allows");
+            ga_fail(GA_NO_MEMORY, "the device is out of memory");
+        ga_fail(GA_NO_MEMORY, "the query needs more device memory than gpuagg.memory_limit allows");
     }
     buffer->bytes = bytes;
     if (buffer->cached)

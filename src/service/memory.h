@@ -52,7 +52,8 @@ static inline void ga_scratch_reset(ga_scratch *scratch) {
 
 /* Waits for everything queued so far. */
 static inline void ga_download(const ga_device *device, void *host, const void *from, size_t bytes) {
-    device->driver.download(host, from, bytes);
+    device->driver.copy(host, from, bytes);
+    device->driver.wait();
 }
 
 /* Runs a kernel that needs no local memory over this many rows, if there are any. */

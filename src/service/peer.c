@@ -87,6 +87,24 @@ bool ga_peer_receive(ga_peer *peer, ga_message *message) {
     return true;
 }
 
+void ga_peer_expect(const ga_peer *peer) {
+    uint64_t until = ga_now() + GA_SPIN_MICROSECONDS * UINT64_C(1000);
+    while (poll(&(struct pollfd){.fd = peer->socket, .events = POLLIN}, 1, 0) == 0 && ga_now() < until)
+        sched_yield();
+}
+
+/* The backend's mapping would keep the pages for as long as its session sits idle. */
+bool ga_peer_rest(ga_peer *peer) {
+    ga_shared_segment *segment = peer->segment;
+    if (poll(&(struct pollfd){.fd = peer->socket, .events = POLLIN}, 1, GA_IDLE_MS) != 0)
+        return true;
+    if (segment->pinned_by)
+        segment->pinned_by->driver.unpin(segment->memory);
+    segment->pinned_by = NULL;
+    fallocate(segment->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, GA_SEGMENT_BYTES);
+    return false;
+}
+
 void ga_peer_send(const ga_peer *peer, const ga_message *message) {
     TEMP_FAILURE_RETRY(send(peer->socket, message, sizeof *message, MSG_NOSIGNAL));
 }

@@ -26,6 +26,13 @@ void ga_peer_greet(ga_peer *peer);
 /* Returns false if the backend has closed the connection. */
 bool ga_peer_receive(ga_peer *peer, ga_message *message);
 
+/* Returns once there is a message, or after a moment. For when one is likely to come at once. */
+void ga_peer_expect(const ga_peer *peer);
+
+/* Returns once there is a message. If none comes for GA_IDLE_MS, it frees the segment's pages and returns
+ * false. */
+bool ga_peer_rest(ga_peer *peer);
+
 /* A backend that has gone is noticed at the next receive. */
 void ga_peer_send(const ga_peer *peer, const ga_message *message);
 

@@ -11,6 +11,7 @@ typedef struct {
     ga_device *device;
     int leader_socket; /* closed by the backend to cancel */
     ga_summary summary;
+    bool finished; /* it has seen all its rows */
 
     ga_scratch lasting; /* never reset */
     ga_programs programs;

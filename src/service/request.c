@@ -67,8 +67,8 @@ static void check_result(const ga_plan *plan, ga_result result) {
 void ga_request_check(ga_request *request) {
     const ga_plan *plan = &request->plan;
     GA_REQUIRE(plan->noperands <= GA_MAX_OPERANDS && plan->nkeys <= GA_MAX_KEYS &&
-               plan->nresults <= GA_MAX_RESULTS && plan->nreturned <= plan->nresults &&
-               plan->nconstants <= GA_MAX_CONSTANTS && plan->nsort_keys <= GA_MAX_SORT_KEYS &&
+               plan->nresults <= GA_MAX_RESULTS && plan->nconstants <= GA_MAX_CONSTANTS &&
+               plan->nsort_keys <= GA_MAX_SORT_KEYS &&
                plan->rows.count + plan->groups.count <= GA_MAX_STEPS &&
                plan->rows.stores <= GA_MAX_OPERANDS && plan->groups.stores <= GA_MAX_SORT_KEYS);
     for (int c = 0; c < plan->ncolumns; c++)

@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+/* Too few to be worth dropping a table for. */
+#define FEW_TEXTS 16384
+
 static ga_strip *strips_of(const ga_residency *residency, uint32_t range) {
     return residency->strips + (size_t)range * residency->query->plan->ncolumns;
 }
@@ -52,7 +55,7 @@ static void plan_range(ga_residency *residency, uint32_t r, ga_range *range, ran
         ga_chunk_vouch(chunk, use->stamp, residency->query->request->horizon, &use->blocks);
     if (use->count == 0 || should_reload(residency, chunk, range->count, use->count, &walk->may_tidy))
         return;
-    ga_chunk_use(chunk);
+    ga_chunk_use(chunk, residency->opened_at);
     use->chunk = chunk;
     use->ready = chunk->stamp == use->stamp;
     use->action = range->action = use->ready ? GA_RANGE_STREAM : GA_RANGE_CHECK;
@@ -63,30 +66,47 @@ static void plan_range(ga_residency *residency, uint32_t r, ga_range *range, ran
     range->count = use->count;
 }
 
-void ga_residency_open(ga_residency *residency, ga_query *query, ga_range *ranges) {
+/* Returns false if the table is not to be cached. */
+static bool open_table(ga_residency *residency, ga_range *ranges) {
+    ga_query *query = residency->query;
     const ga_request *request = query->request;
     const ga_plan *plan = query->plan;
-    residency->query = query;
-    if (request->nranges == 0) {
-        for (int c = 0; c < plan->ncolumns; c++)
-            if (plan->row_kinds[c] == GA_TEXT)
-                query->dictionaries[c] = ga_dictionary_create(query->device, false);
-        return;
-    }
-    residency->strips = ga_new((size_t)request->nranges * plan->ncolumns * sizeof(ga_strip));
-    residency->ranges = ga_new(request->nranges * sizeof(ga_range_use));
-
-    ga_lock_exclusive(&ga_cache_lock);
+    for (int c = 0; c < plan->ncolumns; c++)
+        if (plan->row_kinds[c] == GA_TEXT &&
+            ga_cache_has_refused(query->device, &request->table, &request->columns[c]))
+            return false;
     ga_cached_table *table = residency->table = ga_cache_open(query->device, &request->table);
     GA_RESERVE(table->ranges, table->nranges, request->nranges);
     for (int c = 0; c < plan->ncolumns; c++) {
         residency->columns[c] = ga_cache_column(table, &request->columns[c], plan->row_kinds[c] == GA_TEXT);
         query->dictionaries[c] = residency->columns[c]->dictionary;
+        if (query->dictionaries[c] && query->dictionaries[c]->ncodes == 0)
+            residency->new_dictionaries |= GA_BIT(c);
     }
     range_walk walk = {.may_tidy = true};
     for (uint32_t r = 0; r < request->nranges; r++)
         plan_range(residency, r, &ranges[r], &walk);
-    ga_unlock();
+    return true;
+}
+
+void ga_residency_open(ga_residency *residency, ga_query *query, ga_range *ranges) {
+    const ga_plan *plan = query->plan;
+    const uint32_t nranges = query->request->nranges;
+    residency->query = query;
+    residency->opened_at = ga_now();
+    if (nranges) {
+        residency->strips = ga_new((size_t)nranges * plan->ncolumns * sizeof(ga_strip));
+        residency->ranges = ga_new(nranges * sizeof(ga_range_use));
+        ga_lock_exclusive(&ga_cache_lock);
+        bool opened = open_table(residency, ranges);
+        ga_unlock();
+        if (opened)
+            return;
+    }
+    memset(ranges, 0, nranges * sizeof *ranges);
+    for (int c = 0; c < plan->ncolumns; c++)
+        if (plan->row_kinds[c] == GA_TEXT)
+            query->dictionaries[c] = ga_dictionary_create(query->device, false);
 }
 
 static ga_range_use *range_being_checked(ga_residency *residency, uint32_t range) {
@@ -139,30 +159,89 @@ static void feed_range(ga_residency *residency, uint32_t r) {
     }
 }
 
+/* Needs the lock. */
+static void release_chunks(ga_residency *residency, bool all) {
+    for (ga_range_use *use = residency->ranges; use < residency->ranges + residency->query->request->nranges;
+         use++) {
+        if (use->chunk && (all || use->ready)) {
+            ga_chunk_release(residency->query->device, use->chunk);
+            use->chunk = NULL;
+            use->ready = false;
+        }
+    }
+}
+
 void ga_residency_feed(ga_residency *residency) {
     const ga_request *request = residency->query->request;
-    for (uint32_t r = 0; r < request->nranges && !request->load_only; r++) {
-        if (residency->ranges[r].ready)
+    bool any = false;
+    for (uint32_t r = 0; r < request->nranges; r++) {
+        any |= residency->ranges[r].ready;
+        if (residency->ranges[r].ready && !request->load_only)
             feed_range(residency, r);
-        residency->ranges[r].ready = false;
     }
+    if (!any)
+        return;
     ga_query_flush(residency->query);
+    ga_lock_exclusive(&ga_cache_lock);
+    release_chunks(residency, false);
+    ga_unlock();
+}
+
+uint64_t ga_residency_dictionary_bytes(const ga_residency *residency) {
+    uint64_t bytes = 0;
+    for (int c = 0; c < residency->query->plan->ncolumns; c++)
+        bytes +=
+            residency->query->dictionaries[c] ? ga_dictionary_bytes(residency->query->dictionaries[c]) : 0;
+    return bytes;
+}
+
+/*
+ * A dictionary keeps every text that was ever streamed. When it has outgrown the cache or its table, the
+ * table is dropped, to be loaded afresh. One that outgrew the cache in a single query would only do so again.
+ */
+static void review_dictionaries(ga_residency *residency) {
+    const ga_query *query = residency->query;
+    const uint64_t rows = query->summary.streamed_rows + query->summary.resident_rows;
+    uint64_t largest_bytes = 0;
+    int largest = 0;
+    for (int c = 0; c < query->plan->ncolumns; c++) {
+        const ga_dictionary *dictionary = query->dictionaries[c];
+        if (dictionary && query->finished && !query->request->load_only &&
+            dictionary->ncodes > 2 * rows + FEW_TEXTS)
+            ga_cache_drop(residency->table);
+        if (dictionary && ga_dictionary_bytes(dictionary) > largest_bytes) {
+            largest_bytes = ga_dictionary_bytes(dictionary);
+            largest = c;
+        }
+    }
+    if (ga_residency_dictionary_bytes(residency) <= ga_dictionary_allowance(query->device))
+        return;
+    if (residency->new_dictionaries & GA_BIT(largest))
+        ga_cache_refuse(residency->table, &residency->columns[largest]->key);
+    ga_cache_drop(residency->table);
+}
+
+static void trim_dictionaries(void *argument) {
+    const ga_query *query = argument;
+    for (int c = 0; c < query->plan->ncolumns && query->summary.streamed_rows; c++)
+        if (query->dictionaries[c])
+            ga_dictionary_trim(query->dictionaries[c]);
 }
 
 void ga_residency_close(ga_residency *residency) {
     ga_query *query = residency->query;
     if (!query)
         return;
-    for (int c = 0; c < query->plan->ncolumns && query->request->nranges == 0; c++)
+    for (int c = 0; c < query->plan->ncolumns && !residency->table; c++)
         ga_dictionary_free(query->dictionaries[c]);
     if (residency->table) {
+        ga_try(trim_dictionaries, query, &(ga_message){0});
         ga_lock_exclusive(&ga_cache_lock);
-        for (uint32_t r = 0; r < query->request->nranges; r++)
-            if (residency->ranges[r].chunk)
-                ga_chunk_release(query->device, residency->ranges[r].chunk);
+        release_chunks(residency, true);
+        review_dictionaries(residency);
         ga_cache_close(residency->table);
         ga_unlock();
-        ga_cache_make_room(query->device, 0);
+        ga_cache_make_room(query->device, 0, UINT64_MAX);
     }
     free(residency->ranges);
     free(residency->strips);

@@ -19,6 +19,8 @@ typedef struct {
     ga_query *query;
     ga_cached_table *table;
     ga_cached_column *columns[GA_MAX_COLUMNS];
+    uint64_t opened_at;
+    uint64_t new_dictionaries; /* a bit for each column whose dictionary was empty then */
     ga_range_use *ranges;
     ga_strip *strips; /* [range][column]: copies of the chunk's, which own nothing */
 } ga_residency;
@@ -33,8 +35,10 @@ void ga_residency_checked(ga_residency *residency, uint32_t range, const ga_bloc
 /* It has found too few unchanged, and will load the range. */
 void ga_residency_reload(ga_residency *residency, uint32_t range);
 
-/* Runs the query on the resident blocks that are ready. */
+/* Runs the query on the resident blocks that are ready, and lets go of them. */
 void ga_residency_feed(ga_residency *residency);
+
+uint64_t ga_residency_dictionary_bytes(const ga_residency *residency);
 
 void ga_residency_close(ga_residency *residency);
 

@@ -12,13 +12,18 @@ static bool fits_32_bits(const ga_key_field *field) {
 }
 
 /* Only has the planes that the values can need. */
-static ga_column result_column(ga_scratch *scratch, const ga_layout *layout, ga_result result,
+static ga_column result_column(ga_scratch *scratch, const ga_groups *groups, ga_result result,
                                uint64_t rows) {
-    if (result.function == GA_RESULT_ROWS || result.function == GA_RESULT_COUNT)
-        return ga_scratch_column(scratch, rows, false, false);
+    const ga_layout *layout = &groups->layout;
+    if (result.function == GA_RESULT_ROWS || result.function == GA_RESULT_COUNT) {
+        ga_column counts = ga_scratch_column(scratch, rows, false, false);
+        counts.width = groups->evidence.rows <= INT32_MAX ? sizeof(int32_t) : sizeof(int64_t);
+        return counts;
+    }
     bool key = result.function == GA_RESULT_KEY;
     const ga_cells *cells = &layout->cells[key ? layout->keys[result.source].operand : result.source];
-    bool numeric = result.kind == GA_NUMERIC, irregular = numeric && !cells->plain;
+    bool numeric = result.kind == GA_NUMERIC,
+         irregular = numeric && (!cells->plain || result.function == GA_RESULT_MEAN);
     bool high = result.kind == GA_UUID || irregular || (numeric && result.function == GA_RESULT_SUM);
     bool nullable = key ? layout->keys[result.source].marks > 0 : cells->nulls || layout->nkeys == 0;
     ga_column column = ga_scratch_column(scratch, rows, high, nullable || irregular);
@@ -28,6 +33,23 @@ static ga_column result_column(ga_scratch *scratch, const ga_layout *layout, ga_
     return column;
 }
 
+static ga_dictionary *dictionary_of(const ga_query *query, ga_result result) {
+    return result.kind == GA_TEXT
+               ? query->dictionaries[query->plan->operands[query->plan->keys[result.source]]]
+               : NULL;
+}
+
+/* Resident columns that were loaded apart can make a row that no backend could have sent. */
+static void check_row_size(const ga_query *query) {
+    uint64_t words = 0;
+    for (int r = 0; r < query->plan->nresults; r++) {
+        const ga_dictionary *dictionary = dictionary_of(query, query->plan->results[r]);
+        words += 4 + (dictionary ? dictionary->longest : 0);
+    }
+    if (GA_BATCH_HEADER + words * WORD > GA_SLOT_BYTES)
+        ga_fail(GA_CANNOT_RUN, "its text keys are too long");
+}
+
 void ga_results_prepare(ga_results *results, ga_query *query) {
     const ga_plan *plan = query->plan;
     ga_groups *groups = &query->groups;
@@ -35,6 +57,7 @@ void ga_results_prepare(ga_results *results, ga_query *query) {
     uint64_t start = ga_now();
     results->query = query;
     rows->scratch.device = results->batch_scratch.device = query->device;
+    check_row_size(query);
     ga_groups_add(groups, &query->pending);
     ga_rows_free(&query->pending);
 
@@ -48,7 +71,7 @@ void ga_results_prepare(ga_results *results, ga_query *query) {
     for (int r = 0; r < plan->nresults; r++) {
         args.results[r] = plan->results[r];
         kinds[r] = plan->results[r].kind;
-        columns[r] = result_column(&rows->scratch, layout, plan->results[r], capacity);
+        columns[r] = result_column(&rows->scratch, groups, plan->results[r], capacity);
     }
     memcpy(kinds + plan->nresults, plan->group_kinds, plan->groups.stores);
     args.columns = ga_scratch_upload(&rows->scratch, columns, plan->nresults * sizeof *columns);
@@ -72,7 +95,7 @@ static size_t lay_out_batch(const ga_results *results, uint32_t rows, ga_batch *
                             ga_emit_column *columns) {
     const ga_plan *plan = results->query->plan;
     size_t at = GA_BATCH_HEADER;
-    for (int r = 0; r < plan->nreturned; r++) {
+    for (int r = 0; r < plan->nresults; r++) {
         const ga_column *from = &results->rows.columns[r];
         ga_batch_column *sent = &batch->columns[r];
         *sent = (ga_batch_column){.data = (uint32_t)at, .width = from->width, .tag = from->tag};
@@ -98,12 +121,11 @@ static int lock_dictionaries(ga_results *results, ga_emit_column *columns) {
     const ga_plan *plan = results->query->plan;
     uint64_t average_words = 0;
     int locked = 0;
-    for (int r = 0; r < plan->nreturned; r++) {
+    for (int r = 0; r < plan->nresults; r++) {
         columns[r] = (ga_emit_column){0};
-        if (plan->results[r].kind != GA_TEXT)
+        ga_dictionary *dictionary = dictionary_of(results->query, plan->results[r]);
+        if (!dictionary)
             continue;
-        ga_dictionary *dictionary =
-            results->query->dictionaries[plan->operands[plan->keys[plan->results[r].source]]];
         ga_lock_shared(&dictionary->lock);
         locked++;
         columns[r].entries = dictionary->entries.data;
@@ -121,8 +143,8 @@ void ga_results_write(ga_results *results, ga_batch *batch) {
     ga_scratch *scratch = &results->batch_scratch;
     ga_emit_column columns[GA_MAX_RESULTS];
     int locked = lock_dictionaries(results, columns);
-    size_t row_bytes = 1, room = GA_SLOT_BYTES - GA_BATCH_HEADER - 2 * plan->nreturned * WORD;
-    for (const ga_column *column = results->rows.columns; column < results->rows.columns + plan->nreturned;
+    size_t row_bytes = 1, room = GA_SLOT_BYTES - GA_BATCH_HEADER - 2 * plan->nresults * WORD;
+    for (const ga_column *column = results->rows.columns; column < results->rows.columns + plan->nresults;
          column++)
         row_bytes += column->width + (column->high ? WORD : 0) + (column->tags != NULL);
 
@@ -134,13 +156,12 @@ void ga_results_write(ga_results *results, ga_batch *batch) {
         ga_scratch_reset(scratch);
         char *image = device->driver.host_memory ? (char *)batch : ga_scratch_take(scratch, GA_SLOT_BYTES);
         size_t text = lay_out_batch(results, (uint32_t)rows, batch, image, columns);
-        ga_emit_args args = {.columns =
-                                 ga_scratch_upload(scratch, columns, plan->nreturned * sizeof *columns),
+        ga_emit_args args = {.columns = ga_scratch_upload(scratch, columns, plan->nresults * sizeof *columns),
                              .rows = results->chosen,
                              .text = (uint64_t *)(image + text),
                              .text_used = locked ? ga_scratch_zeroed(scratch, WORD) : NULL,
                              .text_words = (GA_SLOT_BYTES - text) / WORD,
-                             .ncolumns = plan->nreturned,
+                             .ncolumns = plan->nresults,
                              .first = (uint32_t)results->sent,
                              .count = (uint32_t)rows};
         ga_launch(device, GA_KERNEL_emit, &args, rows);

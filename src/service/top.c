@@ -78,8 +78,8 @@ static bool narrow_by_key(selection *select, ga_sort_key key, int kind) {
     bool rough = kind == GA_NUMERIC && ga_stats_are_irregular(stats);
     args->by = rough ? GA_RANK_APPROXIMATE : GA_RANK_VALUE;
     args->reversed = key.descending;
-    narrow(select, rough || key.approximate ? APPROXIMATION : 0);
-    return !rough && !key.approximate && kind != GA_UUID;
+    narrow(select, rough ? APPROXIMATION : 0);
+    return !rough && kind != GA_UUID;
 }
 
 /* Only NULLs and numerics need a look at the values before they can be ranked. */

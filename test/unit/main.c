@@ -133,7 +133,7 @@ static bool keys_come_back_as_they_went_in(void) {
         ga_value rows[4][8];
         ga_layout layout;
         plan.nkeys = plan.noperands = (uint16_t)(1 + draw() % 8);
-        for (uint8_t k = 0; k < plan.nkeys; k++) {
+        for (int k = 0; k < plan.nkeys; k++) {
             int bits = 1 + (int)(draw() % 64);
             plan.keys[k] = plan.operands[k] = k;
             plan.row_kinds[k] = kinds[draw() % sizeof kinds];

@@ -105,15 +105,18 @@ GA_INLINE void ga_emit_text(const ga_emit_args *args, const ga_worker *worker, c
     }
     GA_EACH_ROW (i, tile->count)
         total += texts[i] ? ga_text_words(texts[i][0]) : 0;
-    uint64_t at = ga_reserve(worker, args->text_used, total) + ga_lanes_sum_before(worker, total);
-    if (at + total > args->text_words)
-        return;
-    GA_EACH_ROW (i, tile->count) {
-        uint32_t words = texts[i] ? ga_text_words(texts[i][0]) : 0;
+    uint64_t next = ga_reserve(worker, args->text_used, total);
+
+    /* In the order of the rows, in which the backend will read them. */
+    GA_EACH_ROW (i, GA_LANE_ROWS) {
+        uint32_t words = i < tile->count && texts[i] ? ga_text_words(texts[i][0]) : 0;
+        uint64_t at = next + ga_lanes_sum_before(worker, words);
+        next += ga_lanes_sum(words);
+        if (i >= tile->count || next > args->text_words)
+            continue;
         for (uint32_t w = 0; w < words; w++)
             args->text[at + w] = texts[i][w];
         ga_column_store(&column->to, tile->row + GA_AT(i), ga_make_value(at, texts[i] ? 0 : GA_TAG_NULL));
-        at += words;
     }
 }
 

@@ -25,6 +25,8 @@ GA_INLINE uint64_t ga_text_append(const ga_dictionary_view *dictionary, const ui
     uint64_t code = ga_fetch_add(&dictionary->used[0], 1);
     uint64_t place = ga_fetch_add(&dictionary->used[1], words + 1) + 1;
     dictionary->entries[place - 1] = code;
+    if (words > ga_load_relaxed(&dictionary->used[2]))
+        ga_atomic_max(&dictionary->used[2], words);
     for (uint32_t w = 0; w < words; w++)
         dictionary->entries[place + w] = text[w];
     dictionary->offsets[code] = place;
