@@ -190,6 +190,7 @@ typedef struct {
 typedef struct {
     ga_column from, to;
     const uint64_t *entries, *offsets; /* of the dictionary, for text */
+    int64_t copied_to;                 /* where in the batch's text all of `entries` is already, or -1 */
 } ga_emit_column;
 
 /* Copies rows into a batch. *text_used may end up past text_words, and then the batch is incomplete. */

@@ -13,6 +13,7 @@ typedef struct {
     const uint64 *text;
     uint32 text_words;
     ga_column columns[GA_MAX_RESULTS];
+    bool in_row_order[GA_MAX_RESULTS];
 
     uint32 row, converted;
     Datum *values; /* [row][output] */

@@ -3,6 +3,7 @@
 #include "access/heapam.h"
 #include "access/parallel.h"
 #include "access/visibilitymap.h"
+#include "executor/instrument.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/bufmgr.h"
@@ -37,8 +38,11 @@ typedef struct {
     bool wanted;
     uint32 position, end;
     Buffer ahead; /* the next of them, already pinned so that its memory can be fetched early */
+    Buffer last_buffer;
+    BlockNumber last_block;
 #if GA_HAS_READ_STREAMS
     ReadStream *stream;
+    int64 reads_before;
 #endif
 
     HeapTupleHeader tuples[MaxHeapTuplesPerPage];
@@ -60,15 +64,34 @@ static BlockNumber next_block_for_stream(ReadStream *stream, void *scan, void *p
 }
 #endif
 
+/*
+ * Blocks that were written or read in order mostly lie in buffers in order. Trying the buffer that follows
+ * the last one saves a look-up in the buffer table, which misses the processor's caches several times.
+ */
+static bool pin_guessed_buffer(HeapScan *scan, BlockNumber block) {
+    int64 guess = (int64)scan->last_buffer + block - scan->last_block;
+    if (scan->last_buffer <= 0 || guess <= 0 || guess > NBuffers ||
+        !ReadRecentBuffer(GA_LOCATOR_OF(scan->table), MAIN_FORKNUM, block, (Buffer)guess))
+        return false;
+    pgstat_count_buffer_read(scan->table);
+    pgstat_count_buffer_hit(scan->table);
+    scan->last_buffer = (Buffer)guess;
+    return true;
+}
+
+/* Once a block has had to be read in, a read stream takes over, to read ahead. */
 static Buffer pin_next_block(HeapScan *scan) {
 #if GA_HAS_READ_STREAMS
-    return read_stream_next_buffer(scan->stream, NULL);
-#else
-    BlockNumber block = next_block(scan);
-    return BlockNumberIsValid(block)
-               ? ReadBufferExtended(scan->table, MAIN_FORKNUM, block, RBM_NORMAL, scan->strategy)
-               : InvalidBuffer;
+    if (pgBufferUsage.shared_blks_read + pgBufferUsage.local_blks_read != scan->reads_before)
+        return read_stream_next_buffer(scan->stream, NULL);
 #endif
+    BlockNumber block = next_block(scan);
+    if (!BlockNumberIsValid(block))
+        return InvalidBuffer;
+    if (!pin_guessed_buffer(scan, block))
+        scan->last_buffer = ReadBufferExtended(scan->table, MAIN_FORKNUM, block, RBM_NORMAL, scan->strategy);
+    scan->last_block = block;
+    return scan->last_buffer;
 }
 
 static void start_reading(HeapScan *scan, const ga_block_set *blocks, bool wanted, uint32 first, uint32 end) {
@@ -78,6 +101,7 @@ static void start_reading(HeapScan *scan, const ga_block_set *blocks, bool wante
     scan->end = end;
 #if GA_HAS_READ_STREAMS
     read_stream_reset(scan->stream);
+    scan->reads_before = pgBufferUsage.shared_blks_read + pgBufferUsage.local_blks_read;
 #endif
     scan->ahead = pin_next_block(scan);
 }

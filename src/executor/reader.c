@@ -41,9 +41,13 @@ static bool next_batch(GaAggState *state) {
         reader->columns[r] = (ga_column){.data = find_plane(state, batch, sent.data, rows * sent.width),
                                          .high = find_plane(state, batch, sent.high, rows * sizeof(int64)),
                                          .tags = find_plane(state, batch, sent.tags, rows),
+                                         .base = sent.base,
                                          .width = sent.width,
                                          .tag = sent.tag};
-        complete &= reader->columns[r].data && (sent.width == sizeof(int32) || sent.width == sizeof(int64));
+        reader->in_row_order[r] = sent.in_row_order;
+        complete &= reader->columns[r].data &&
+                    (state->spec->plan.results[r].kind == GA_TEXT ? sent.width == sizeof(uint32)
+                                                                  : sent.width <= sizeof(int64));
     }
     if (!complete)
         ga_set_failure(connection, GA_CANNOT_RUN, "the service sent a malformed batch");
@@ -94,19 +98,26 @@ static Datum build_datum(const GaReader *reader, GaOutputSpec output, uint32 row
     return pad_text(datum, ga_column_low(&reader->columns[output.padded_length], row));
 }
 
+#define CONVERT_AS(type)                                                                                     \
+    _Pragma("GCC unroll 4") for (size_t i = 0; i < count; i++) values[i * stride] =                          \
+        Int64GetDatum(column.base + ((const type *)column.data)[i])
+
 /* A result has tags in all of its batches or in none, so `nulls` stays false if it has none. */
-static void convert_column(GaReader *reader, GaOutputSpec output, Datum *values, bool *nulls, size_t stride) {
+static void convert_column(GaReader *reader, GaOutputSpec output, Datum *restrict values, bool *nulls,
+                           size_t stride) {
     const ga_column column = ga_column_from(reader->columns[output.result], reader->taken);
     const size_t count = reader->converted;
     for (size_t i = 0; column.tags && i < count; i++)
         nulls[i * stride] = column.tags[i] >= GA_TAG_NULL;
 
     if (ga_form_is_datum(output.form) && column.width == sizeof(int64)) {
-        for (size_t i = 0; i < count; i++)
-            values[i * stride] = Int64GetDatum(((const int64 *)column.data)[i]);
-    } else if (ga_form_is_datum(output.form)) {
-        for (size_t i = 0; i < count; i++)
-            values[i * stride] = Int64GetDatum(((const int32 *)column.data)[i]);
+        CONVERT_AS(int64);
+    } else if (ga_form_is_datum(output.form) && column.width == sizeof(int32)) {
+        CONVERT_AS(int32);
+    } else if (ga_form_is_datum(output.form) && column.width == sizeof(int16)) {
+        CONVERT_AS(int16);
+    } else if (ga_form_is_datum(output.form) && column.width == sizeof(int8)) {
+        CONVERT_AS(int8);
     } else if (output.form == GA_FORM_TEXT && output.padded_length == GA_UNPADDED && !column.tags) {
         for (size_t i = 0; i < count; i++)
             values[i * stride] = read_text(reader, ((const uint32 *)column.data)[i]);
@@ -131,7 +142,7 @@ static void plan_fetches(GaReader *reader, const ga_plan *plan) {
     reader->nfetches = 0;
     for (int r = 0; r < plan->nresults && reader->taken + 2 * CONVERT_ROWS <= reader->rows; r++) {
         const ga_column next = ga_column_from(reader->columns[r], reader->taken);
-        if (plan->results[r].kind != GA_TEXT) {
+        if (!reader->in_row_order[r]) {
             plan_fetch(reader, next.data, (size_t)CONVERT_ROWS * next.width);
             continue;
         }

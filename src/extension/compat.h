@@ -24,6 +24,7 @@
 
 #define GA_FUNCTION_ACCESS(function, user) object_aclcheck(ProcedureRelationId, function, user, ACL_EXECUTE)
 #define GA_OWNS_RELATION(relation, user) object_ownercheck(RelationRelationId, relation, user)
+#define GA_LOCATOR_OF(relation) ((relation)->rd_locator)
 #define GA_TABLESPACE_OF(relation) ((relation)->rd_locator.spcOid)
 #define GA_FILE_OF(relation) ((relation)->rd_locator.relNumber)
 #define GA_BLOCK_IS_OF(block, relation) RelFileLocatorEquals((block)->rlocator, (relation)->rd_locator)
@@ -33,6 +34,7 @@
 #else
 #define GA_FUNCTION_ACCESS(function, user) pg_proc_aclcheck(function, user, ACL_EXECUTE)
 #define GA_OWNS_RELATION(relation, user) pg_class_ownercheck(relation, user)
+#define GA_LOCATOR_OF(relation) ((relation)->rd_node)
 #define GA_TABLESPACE_OF(relation) ((relation)->rd_node.spcNode)
 #define GA_FILE_OF(relation) ((relation)->rd_node.relNode)
 #define GA_BLOCK_IS_OF(block, relation) RelFileNodeEquals((block)->rnode, (relation)->rd_node)

@@ -7,8 +7,15 @@
 
 #define WORD sizeof(uint64_t)
 
-static bool fits_32_bits(const ga_key_field *field) {
-    return !field->own_words && field->base >= INT32_MIN && (ga_i128)field->base + field->radix <= INT32_MAX;
+/* The most that a batch spends on whole dictionaries. */
+#define WHOLE_WORDS ((uint64_t)8192)
+
+static void narrow_key(ga_column *column, const ga_key_field *field) {
+    if (field->own_words || field->base < INT32_MIN ||
+        (ga_i128)field->base + field->radix > INT32_MAX - INT16_MAX)
+        return;
+    column->width = field->radix <= GA_BIT(8) ? 1 : field->radix <= GA_BIT(16) ? 2 : 4;
+    column->base = column->width < 4 ? field->base + (int64_t)GA_BIT(8 * column->width - 1) : 0;
 }
 
 /* Only has the planes that the values can need. */
@@ -28,8 +35,10 @@ static ga_column result_column(ga_scratch *scratch, const ga_groups *groups, ga_
     bool nullable = key ? layout->keys[result.source].marks > 0 : cells->nulls || layout->nkeys == 0;
     ga_column column = ga_scratch_column(scratch, rows, high, nullable || irregular);
     column.tag = numeric ? cells->scale : 0;
-    if (result.kind == GA_TEXT || (key && cells->plain && fits_32_bits(&layout->keys[result.source])))
+    if (result.kind == GA_TEXT)
         column.width = sizeof(int32_t);
+    else if (key && cells->plain)
+        narrow_key(&column, &layout->keys[result.source]);
     return column;
 }
 
@@ -41,7 +50,7 @@ static ga_dictionary *dictionary_of(const ga_query *query, ga_result result) {
 
 /* Resident columns that were loaded apart can make a row that no backend could have sent. */
 static void check_row_size(const ga_query *query) {
-    uint64_t words = 0;
+    uint64_t words = WHOLE_WORDS;
     for (int r = 0; r < query->plan->nresults; r++) {
         const ga_dictionary *dictionary = dictionary_of(query, query->plan->results[r]);
         words += 4 + (dictionary ? dictionary->longest : 0);
@@ -98,9 +107,13 @@ static size_t lay_out_batch(const ga_results *results, uint32_t rows, ga_batch *
     for (int r = 0; r < plan->nresults; r++) {
         const ga_column *from = &results->rows.columns[r];
         ga_batch_column *sent = &batch->columns[r];
-        *sent = (ga_batch_column){.data = (uint32_t)at, .width = from->width, .tag = from->tag};
+        *sent = (ga_batch_column){.data = (uint32_t)at,
+                                  .width = from->width,
+                                  .tag = from->tag,
+                                  .in_row_order = columns[r].entries && columns[r].copied_to < 0,
+                                  .base = (int32_t)from->base};
         columns[r].from = *from;
-        columns[r].to = (ga_column){.data = image + at, .width = from->width};
+        columns[r].to = (ga_column){.data = image + at, .base = from->base, .width = from->width};
         at += GA_ROUND_UP((size_t)rows * from->width, WORD);
         if (from->high) {
             sent->high = (uint32_t)at;
@@ -116,13 +129,16 @@ static size_t lay_out_batch(const ga_results *results, uint32_t rows, ga_batch *
     return at;
 }
 
-/* Points text columns at their dictionaries, which stay locked. Returns how many there are. */
-static int lock_dictionaries(ga_results *results, ga_emit_column *columns) {
+/*
+ * Points text columns at their dictionaries, which stay locked. Returns how many there are. A dictionary that
+ * is much smaller than the rows goes into each batch whole, and *whole_words is the room that those take.
+ */
+static int lock_dictionaries(ga_results *results, ga_emit_column *columns, uint64_t *whole_words) {
     const ga_plan *plan = results->query->plan;
     uint64_t average_words = 0;
     int locked = 0;
     for (int r = 0; r < plan->nresults; r++) {
-        columns[r] = (ga_emit_column){0};
+        columns[r] = (ga_emit_column){.copied_to = -1};
         ga_dictionary *dictionary = dictionary_of(results->query, plan->results[r]);
         if (!dictionary)
             continue;
@@ -130,11 +146,23 @@ static int lock_dictionaries(ga_results *results, ga_emit_column *columns) {
         locked++;
         columns[r].entries = dictionary->entries.data;
         columns[r].offsets = dictionary->offsets.data;
-        average_words += dictionary->ncodes ? GA_DIV_UP(dictionary->words, dictionary->ncodes) - 1 : 0;
+        if (*whole_words + dictionary->words <= GA_MIN(WHOLE_WORDS, results->count / 4)) {
+            columns[r].copied_to = (int64_t)*whole_words;
+            *whole_words += dictionary->words;
+        } else if (dictionary->ncodes) {
+            average_words += GA_DIV_UP(dictionary->words, dictionary->ncodes) - 1;
+        }
     }
     if (results->sent == 0)
         results->text_words_per_row = average_words;
     return locked;
+}
+
+static void copy_whole_dictionaries(const ga_query *query, const ga_emit_column *columns, uint64_t *text) {
+    for (int r = 0; r < query->plan->nresults; r++)
+        if (columns[r].entries && columns[r].copied_to >= 0)
+            query->device->driver.copy(text + columns[r].copied_to, columns[r].entries,
+                                       dictionary_of(query, query->plan->results[r])->words * WORD);
 }
 
 void ga_results_write(ga_results *results, ga_batch *batch) {
@@ -142,8 +170,9 @@ void ga_results_write(ga_results *results, ga_batch *batch) {
     const ga_device *device = results->query->device;
     ga_scratch *scratch = &results->batch_scratch;
     ga_emit_column columns[GA_MAX_RESULTS];
-    int locked = lock_dictionaries(results, columns);
-    size_t row_bytes = 1, room = GA_SLOT_BYTES - GA_BATCH_HEADER - 2 * plan->nresults * WORD;
+    uint64_t whole_words = 0;
+    int locked = lock_dictionaries(results, columns, &whole_words);
+    size_t row_bytes = 1, room = GA_SLOT_BYTES - GA_BATCH_HEADER - (2 * plan->nresults + whole_words) * WORD;
     for (const ga_column *column = results->rows.columns; column < results->rows.columns + plan->nresults;
          column++)
         row_bytes += column->width + (column->high ? WORD : 0) + (column->tags != NULL);
@@ -159,15 +188,16 @@ void ga_results_write(ga_results *results, ga_batch *batch) {
         ga_emit_args args = {.columns = ga_scratch_upload(scratch, columns, plan->nresults * sizeof *columns),
                              .rows = results->chosen,
                              .text = (uint64_t *)(image + text),
-                             .text_used = locked ? ga_scratch_zeroed(scratch, WORD) : NULL,
+                             .text_used = locked ? ga_scratch_upload(scratch, &whole_words, WORD) : NULL,
                              .text_words = (GA_SLOT_BYTES - text) / WORD,
                              .ncolumns = plan->nresults,
                              .first = (uint32_t)results->sent,
                              .count = (uint32_t)rows};
+        copy_whole_dictionaries(results->query, columns, args.text);
         ga_launch(device, GA_KERNEL_emit, &args, rows);
         if (locked)
             ga_download(device, &text_used, args.text_used, WORD);
-        results->text_words_per_row = GA_DIV_UP(text_used, rows);
+        results->text_words_per_row = GA_DIV_UP(text_used - whole_words, rows);
         if (text_used > args.text_words)
             continue;
         if (image != (char *)batch)

@@ -130,12 +130,16 @@ GA_INLINE void ga_kernel_emit(const ga_emit_args *args, ga_worker *worker) {
         }
         for (uint32_t c = 0; c < args->ncolumns; c++) {
             const ga_emit_column column = args->columns[c];
-            if (column.entries) {
+            if (column.entries && column.copied_to < 0) {
                 ga_emit_text(args, worker, &column, &tile, rows);
                 continue;
             }
-            GA_EACH_ROW (i, tile.count)
-                ga_column_store(&column.to, tile.row + GA_AT(i), ga_column_value(&column.from, rows[i]));
+            GA_EACH_ROW (i, tile.count) {
+                ga_value value = ga_column_value(&column.from, rows[i]);
+                if (column.entries && value.tag == 0)
+                    value.low = column.copied_to + (int64_t)column.offsets[value.low];
+                ga_column_store(&column.to, tile.row + GA_AT(i), value);
+            }
         }
     }
 }
