@@ -11,6 +11,7 @@ QUERIES = {
     "small table": "SELECT id4, sum(v1) FROM small GROUP BY id4",
     "refused aggregate": "SELECT v1, string_agg(id1, '') FROM small GROUP BY v1",
     "aggregate of a look-up": "SELECT count(*) FROM small WHERE id6 = 7",
+    "aggregate of an index range": "SELECT sum(v1) FROM medium WHERE v3 < 1",
     "look-up": "SELECT v1 FROM small WHERE id6 = 7",
 }
 ROUNDS = 40
@@ -21,7 +22,8 @@ def measure(cluster: Cluster, report: Report) -> None:
     """Alternates the two modes in one session, so that both meet the same noise."""
     with cluster.connect() as session:
         session.run("CREATE TABLE small AS TABLE x LIMIT 1000", "CREATE INDEX ON small (id6)")
-        session.run("VACUUM ANALYZE small")
+        session.run("CREATE TABLE medium AS TABLE x LIMIT 100000", "CREATE INDEX ON medium (v3)")
+        session.run("VACUUM ANALYZE small, medium")
 
         def round_ms(mode: str, sql: str) -> float:
             session.set({"gpuagg.mode": mode})

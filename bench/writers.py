@@ -52,6 +52,11 @@ class WriterSections:
         self.report.add_facts(f"{device} q1, {title}", facts)
 
     def scattered(self, device: str) -> None:
+        # After a checkpoint each update logs whole pages, which gives the check the most to read.
+        self.cluster.configure({"full_page_writes": "on"})
+        self.cluster.control("reload")
+        with postgres_session(self.cluster) as session:
+            session.run("CHECKPOINT")
         with self.scenario("0.1% of pages updated", device) as (session, facts):
             blocks = int(session.value("SELECT pg_relation_size('x') / 8192"))
             chosen = random.Random(blocks).sample(range(blocks), max(blocks // 1000, 1))

@@ -30,7 +30,9 @@ class PlannerCorners(ClusterTest):
             ("NOT (n IS NULL)", "n IS NULL"),
             ("id / (SELECT 500) * 500", "id / (SELECT 500)"),
         ):
-            self.assert_same_answer(f"SELECT {output}, count(*) FROM t GROUP BY {key}", mode="force")
+            self.assert_same_answer(
+                f"SELECT {output}, count(*) FROM t GROUP BY {key}", mode="force"
+            )
 
     def test_primary_key_does_not_cover_inheritance_children(self):
         self.db.run(
@@ -44,7 +46,8 @@ class PlannerCorners(ClusterTest):
 
     def test_what_no_row_reaches_raises_nothing(self):
         self.db.run(
-            "CREATE FUNCTION fail() RETURNS int LANGUAGE plpgsql STABLE AS $$BEGIN RAISE 'no'; END$$"
+            """CREATE FUNCTION fail() RETURNS int LANGUAGE plpgsql STABLE
+                AS $$BEGIN RAISE 'no'; END$$"""
         )
         for sql in (
             "SELECT count(*) FROM t WHERE a < 0 AND b = (SELECT a FROM t)",

@@ -183,7 +183,9 @@ class HolesAcrossRestarts(ResidencyTest):
 
 class HolesInFunctions(ResidencyTest):
     def test_copy_freeze_read_inside_a_worker(self):
-        setting = self.db.value("SELECT name FROM pg_settings WHERE name ~ '^(force|debug)_parallel'")
+        setting = self.db.value(
+            "SELECT name FROM pg_settings WHERE name ~ '^(force|debug)_parallel'"
+        )
         self.db.set({"gpuagg.mode": "force"})
         self.db.run(
             "BEGIN",
@@ -218,11 +220,11 @@ class Checks(ResidencyTest):
 
     server_settings = {"gpuagg.range_blocks": 64, "max_parallel_workers_per_gather": 0}
 
-    def node_after_change(self, *between):
+    def node_after_change(self, *before):
         self.create_table(rows=100_000)
         self.db.run("VACUUM FREEZE t")
         self.assert_resident()
-        self.db.run("UPDATE t SET v = -v WHERE ctid IN ('(3,1)', '(200,7)')", "VACUUM t", *between)
+        self.db.run(*before, "UPDATE t SET v = -v WHERE ctid IN ('(3,1)', '(200,7)')", "VACUUM t")
         node = self.offloaded_node(QUERY)
         self.assertTrue(0 < node["Streamed Rows"] < 10_000, node)
         self.assert_same_answer(QUERY)
@@ -233,5 +235,5 @@ class Checks(ResidencyTest):
         self.assertEqual((node["Checked WAL Bytes"] > 0, node["Checked Blocks"]), (True, 0))
 
     def test_blocks_are_read_after_much_wal(self):
-        node = self.node_after_change("CREATE TABLE noise AS TABLE t", "VACUUM t")
+        node = self.node_after_change("CREATE TABLE noise AS TABLE t")
         self.assertEqual((node["Checked WAL Bytes"], node["Checked Blocks"] > 0), (0, True))

@@ -33,7 +33,9 @@ class Dictionaries(ResidencyTest):
         self.check(sql)
         self.assert_resident(sql)
         self.db.set({"gpuagg.mode": "off"})
-        size = self.db.value("SELECT sum(bytes) FROM gpuagg_resident WHERE relation = 't'::regclass")
+        size = self.db.value(
+            "SELECT sum(bytes) FROM gpuagg_resident WHERE relation = 't'::regclass"
+        )
         self.assertLess(int(size), 20_000)
 
     def test_room_for_streamed_texts_is_given_back(self):

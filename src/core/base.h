@@ -48,6 +48,7 @@ GA_INLINE int ga_trailing_zeros(uint64_t x) {
 }
 
 GA_INLINE ga_i128 ga_join(int64_t high, int64_t low) {
+    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the operand is unsigned. */
     return (ga_i128)((ga_u128)(uint64_t)high << 64 | (uint64_t)low);
 }
 

@@ -66,6 +66,13 @@ static inline uint32_t ga_block_set_count(const ga_block_set *set) {
     return count;
 }
 
+static inline void ga_block_set_first(ga_block_set *set, uint32_t count) {
+    memset(set, 0, sizeof *set);
+    memset(set, 0xFF, count / 64 * sizeof(uint64_t));
+    if (count % 64)
+        set->words[count / 64] = GA_BIT(count % 64) - 1;
+}
+
 static inline ga_block_set ga_block_set_intersect(const ga_block_set *a, const ga_block_set *b) {
     ga_block_set both;
     for (int i = 0; i < GA_RANGE_BLOCKS / 64; i++)
@@ -203,7 +210,8 @@ typedef struct {
     uint64_t stamp;
     uint64_t loaded_at, unchanged_at; /* for GA_RANGE_CHECK: WAL positions, as in ga_chunk */
     uint32_t action;
-    uint32_t count; /* of `blocks` */
+    uint16_t count; /* of `blocks` */
+    bool whole;     /* they are the first so many, so there is no need to look */
     ga_block_set blocks;
 } ga_range;
 

@@ -128,10 +128,8 @@ static TupleTableSlot *finish_reading(GaAggState *state) {
 static inline TupleTableSlot *take_row(GaAggState *state) {
     TupleTableSlot *slot = state->css.ss.ss_ScanTupleSlot;
     size_t cell = (size_t)state->reader.row++ * state->spec->noutputs;
-    for (int i = 0; i < 2 && state->reader.nfetches; i++)
+    if (state->reader.nfetches)
         __builtin_prefetch(state->reader.fetches[--state->reader.nfetches]);
-    if (unlikely(TTS_SHOULDFREE(slot)))
-        ExecClearTuple(slot);
     slot->tts_values = state->reader.values + cell;
     slot->tts_isnull = state->reader.nulls + cell;
     slot->tts_nvalid = (AttrNumber)state->spec->noutputs;
@@ -154,6 +152,8 @@ static pg_noinline TupleTableSlot *next_row(GaAggState *state) {
             return finish_reading(state);
         if (!self->ps_ExprContext->ecxt_per_tuple_memory->isReset)
             ResetExprContext(self->ps_ExprContext);
+        if (TTS_SHOULDFREE(state->css.ss.ss_ScanTupleSlot))
+            ExecClearTuple(state->css.ss.ss_ScanTupleSlot);
         TupleTableSlot *row = self->ps_ExprContext->ecxt_scantuple = take_row(state);
         if (ExecQual(self->qual, self->ps_ExprContext))
             return self->ps_ProjInfo ? ExecProject(self->ps_ProjInfo) : row;
@@ -163,7 +163,8 @@ static pg_noinline TupleTableSlot *next_row(GaAggState *state) {
 
 static TupleTableSlot *execute(CustomScanState *node) {
     GaAggState *state = (GaAggState *)node;
-    if (likely(state->reader.row < state->reader.converted && !node->ss.ps.qual && !node->ss.ps.ps_ProjInfo))
+    if (likely(state->reader.row < state->reader.converted && !node->ss.ps.qual && !node->ss.ps.ps_ProjInfo &&
+               !TTS_SHOULDFREE(node->ss.ss_ScanTupleSlot)))
         return take_row(state);
     return next_row(state);
 }

@@ -4,6 +4,9 @@
 
 #include "executor/nodes.h"
 
+/* Few enough that their Datums stay in the first-level cache. */
+#define GA_CONVERT_ROWS 128
+
 /* Reads the batches of results, and turns them into Datums a few rows at a time. */
 typedef struct {
     uint64 left; /* rows not yet received */
@@ -20,7 +23,8 @@ typedef struct {
     bool *nulls;
     MemoryContext datum_memory;
     uint32 nfetches;
-    const char *fetches[256];
+    const char *fetches[GA_CONVERT_ROWS]; /* one for each row returned */
+    ;
 } GaReader;
 
 typedef enum {

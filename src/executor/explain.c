@@ -1,6 +1,7 @@
 /* What EXPLAIN shows of GpuAgg. docs/reference.md describes each line. */
 #include "executor/agg.h"
 
+#include "optimizer/tlist.h"
 #include "utils/ruleutils.h"
 
 #include "extension/settings.h"
@@ -59,9 +60,8 @@ void ga_explain_agg(CustomScanState *node, List *ancestors, ExplainState *explai
     const GaAggState *state = (GaAggState *)node;
     const CustomScan *scan = (CustomScan *)node->ss.ps.plan;
     const ga_plan *plan = &state->spec->plan;
-    List *keys = NIL, *rest = list_copy_tail(scan->custom_exprs, plan->nconstants);
-    for (int k = 0; k < plan->nkeys; k++)
-        keys = lappend(keys, list_nth_node(TargetEntry, scan->custom_scan_tlist, k)->expr);
+    List *rest = list_copy_tail(scan->custom_exprs, plan->nconstants);
+    List *keys = list_truncate(get_tlist_exprs(scan->custom_scan_tlist, true), plan->nkeys);
 
     ExplainPropertyText("Device", ga_device_name(state->device), explain);
     ga_explain_expressions(node, "Group Key", keys, false, ancestors, explain);

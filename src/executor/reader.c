@@ -7,9 +7,6 @@
 /* A last batch this small is copied, so that a node that is never read to its end holds no connection. */
 #define SMALL_RESULT ((size_t)64 << 10)
 
-/* Few enough that their Datums stay in the first-level cache. */
-#define CONVERT_ROWS 128
-
 static void *find_plane(GaAggState *state, ga_batch *batch, uint32 offset, size_t bytes) {
     if (offset == 0)
         return NULL;
@@ -62,7 +59,7 @@ static bool next_batch(GaAggState *state) {
 
 void ga_start_reading(GaAggState *state, uint64 rows) {
     GaReader *reader = &state->reader;
-    size_t cells = Min(rows, CONVERT_ROWS) * state->spec->noutputs;
+    size_t cells = Min(rows, GA_CONVERT_ROWS) * state->spec->noutputs;
     reader->left = rows;
     reader->batches = reader->taken = reader->rows = reader->row = reader->converted = 0;
     reader->values = MemoryContextAlloc(state->run_memory, cells * sizeof(Datum));
@@ -72,11 +69,12 @@ void ga_start_reading(GaAggState *state, uint64 rows) {
 }
 
 /* The text is returned where it lies, and stays there until the next batch is asked for. */
-static inline Datum read_text(const GaReader *reader, uint64 offset) {
-    const uint64 *text = reader->text + offset;
-    if (unlikely(offset >= reader->text_words || ga_text_words(*text) > reader->text_words - offset))
+static inline Datum read_text(const uint64 *text, uint64 words, uint64 offset) {
+    const uint64 short_words = GA_DIV_UP(VARATT_SHORT_MAX, sizeof(uint64));
+    bool surely_inside = offset < words && words - offset >= short_words && VARATT_IS_1B(text + offset);
+    if (unlikely(!surely_inside) && (offset >= words || ga_text_words(text[offset]) > words - offset))
         elog(ERROR, "gpuagg service sent text that is outside its batch");
-    return PointerGetDatum(text);
+    return PointerGetDatum(text + offset);
 }
 
 static Datum pad_text(Datum trimmed, int64 length) {
@@ -91,7 +89,7 @@ static Datum pad_text(Datum trimmed, int64 length) {
 
 static Datum build_datum(const GaReader *reader, GaOutputSpec output, uint32 row) {
     ga_value value = ga_column_value(&reader->columns[output.result], row);
-    Datum datum = output.form == GA_FORM_TEXT ? read_text(reader, (uint64)value.low)
+    Datum datum = output.form == GA_FORM_TEXT ? read_text(reader->text, reader->text_words, (uint64)value.low)
                                               : ga_datum_from_value(output.form, value);
     if (output.padded_length == GA_UNPADDED)
         return datum;
@@ -119,8 +117,9 @@ static void convert_column(GaReader *reader, GaOutputSpec output, Datum *restric
     } else if (ga_form_is_datum(output.form) && column.width == sizeof(int8)) {
         CONVERT_AS(int8);
     } else if (output.form == GA_FORM_TEXT && output.padded_length == GA_UNPADDED && !column.tags) {
+        const uint64 *text = reader->text, words = reader->text_words;
         for (size_t i = 0; i < count; i++)
-            values[i * stride] = read_text(reader, ((const uint32 *)column.data)[i]);
+            values[i * stride] = read_text(text, words, ((const uint32 *)column.data)[i]);
     } else {
         for (size_t i = 0; i < count; i++)
             values[i * stride] =
@@ -140,16 +139,16 @@ static void plan_fetch(GaReader *reader, const void *start, size_t bytes) {
  */
 static void plan_fetches(GaReader *reader, const ga_plan *plan) {
     reader->nfetches = 0;
-    for (int r = 0; r < plan->nresults && reader->taken + 2 * CONVERT_ROWS <= reader->rows; r++) {
+    for (int r = 0; r < plan->nresults && reader->taken + 2 * GA_CONVERT_ROWS <= reader->rows; r++) {
         const ga_column next = ga_column_from(reader->columns[r], reader->taken);
         if (!reader->in_row_order[r]) {
-            plan_fetch(reader, next.data, (size_t)CONVERT_ROWS * next.width);
+            plan_fetch(reader, next.data, (size_t)GA_CONVERT_ROWS * next.width);
             continue;
         }
         const uint32 *offsets = next.data;
-        plan_fetch(reader, offsets + CONVERT_ROWS, CONVERT_ROWS * sizeof *offsets);
+        plan_fetch(reader, offsets + GA_CONVERT_ROWS, GA_CONVERT_ROWS * sizeof *offsets);
         plan_fetch(reader, reader->text + offsets[0],
-                   (size_t)(offsets[CONVERT_ROWS - 1] - offsets[0]) * sizeof(uint64));
+                   (size_t)(offsets[GA_CONVERT_ROWS - 1] - offsets[0]) * sizeof(uint64));
     }
 }
 
@@ -161,7 +160,7 @@ bool ga_convert_rows(GaAggState *state) {
     MemoryContextReset(reader->datum_memory);
     MemoryContext outer = MemoryContextSwitchTo(reader->datum_memory);
     reader->row = 0;
-    reader->converted = Min(reader->rows - reader->taken, CONVERT_ROWS);
+    reader->converted = Min(reader->rows - reader->taken, GA_CONVERT_ROWS);
     for (int o = 0; o < state->spec->noutputs; o++)
         convert_column(reader, state->spec->outputs[o], reader->values + o, reader->nulls + o,
                        state->spec->noutputs);

@@ -19,6 +19,9 @@
 #include "client/connection.h"
 #include "extension/settings.h"
 
+/* Of a word of the visibility map. The others are the all-frozen bits. */
+#define ALL_VISIBLE_BITS UINT64CONST(0x5555555555555555)
+
 const char *ga_residency_obstacle(Relation table, Snapshot snapshot) {
     if (!ga_settings.residency)
         return "gpuagg.residency is off";
@@ -98,17 +101,36 @@ static void describe_table(ga_request *request, Relation table, const GaFeedSpec
 
 /* The all-visible bits of 32 blocks, from a map that has 16 readable bytes at the first of them. */
 static uint64 visible_bits(const char *map, uint32 first) {
-    const uint64 all = UINT64CONST(0x5555555555555555);
     ga_u128 window;
     memcpy(&window, map + first / 4, sizeof window);
-    uint64 bits = (uint64)(window >> first % 4 * 2) & all;
-    if (bits == all)
-        return PG_UINT32_MAX;
+    uint64 bits = (uint64)(window >> first % 4 * 2) & ALL_VISIBLE_BITS;
     bits = (bits | bits >> 1) & UINT64CONST(0x3333333333333333);
     bits = (bits | bits >> 2) & UINT64CONST(0x0F0F0F0F0F0F0F0F);
     bits = (bits | bits >> 4) & UINT64CONST(0x00FF00FF00FF00FF);
     bits = (bits | bits >> 8) & UINT64CONST(0x0000FFFF0000FFFF);
     return (uint32)(bits | bits >> 16);
+}
+
+/* A quick test for the usual case. It says no for blocks that do not fill whole bytes of the map. */
+static bool is_all_visible(const char *map, uint32 first, uint32 count) {
+    uint64 bits = PG_UINT64_MAX, word;
+    if (first % 4 != 0 || count % 4 != 0 || count < 32)
+        return false;
+    const char *last = map + (first + count) / 4 - sizeof word;
+    for (const char *at = map + first / 4; at < last + sizeof word; at += sizeof word) {
+        memcpy(&word, Min(at, last), sizeof word);
+        bits &= word;
+    }
+    return (bits & ALL_VISIBLE_BITS) == ALL_VISIBLE_BITS;
+}
+
+static void read_visible_blocks(const char *map, uint32 first, uint32 count, ga_range *range) {
+    range->whole = is_all_visible(map, first, count);
+    ga_block_set_first(&range->blocks, range->whole ? count : 0);
+    for (uint32 b = 0; b < count && !range->whole; b += 32)
+        range->blocks.words[b / 64] |= (visible_bits(map, first + b) & (GA_BIT(Min(count - b, 32)) - 1))
+                                       << b % 64;
+    range->count = (uint16)(range->whole ? count : ga_block_set_count(&range->blocks));
 }
 
 /* The LSN and the bits are read under one lock. A page that does not exist has no bit set. */
@@ -142,12 +164,8 @@ void ga_request_residency(ga_request *request, Relation table, const GaFeedSpec 
             break;
         if (within == 0)
             lsn = copy_map_page(table, span.first, map);
-        ga_range *range = &ranges[request->nranges];
-        *range = (ga_range){.stamp = lsn};
-        for (uint32 b = 0; b < span.count; b += 32)
-            range->blocks.words[b / 64] |=
-                (visible_bits(map, within + b) & (GA_BIT(Min(span.count - b, 32)) - 1)) << b % 64;
-        range->count = ga_block_set_count(&range->blocks);
+        ranges[request->nranges].stamp = lsn;
+        read_visible_blocks(map, within, span.count, &ranges[request->nranges]);
     }
 }
 

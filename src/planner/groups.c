@@ -8,10 +8,12 @@
 /* For each result, the key or aggregate that it is, or NULL. */
 static List *result_expressions(const GaAggSpec *spec, List *outputs) {
     List *expressions = NIL;
-    for (int r = 0; r < spec->plan.nresults; r++)
-        expressions = lappend(expressions, NULL);
-    for (int o = 0; o < spec->noutputs; o++)
-        lfirst(list_nth_cell(expressions, spec->outputs[o].result)) = list_nth(outputs, o);
+    for (int r = 0; r < spec->plan.nresults; r++) {
+        int o = 0;
+        while (o < spec->noutputs && spec->outputs[o].result != r)
+            o++;
+        expressions = lappend(expressions, o < spec->noutputs ? list_nth(outputs, o) : NULL);
+    }
     return expressions;
 }
 

@@ -12,6 +12,9 @@
 #include "extension/settings.h"
 #include "planner/paths.h"
 
+/* An index or a join that yields fewer rows than this beats reading a whole table, however fast. */
+#define FEW_ROWS 20000
+
 GaPrewarm ga_prewarm;
 
 static create_upper_paths_hook_type next_upper_paths_hook;
@@ -72,12 +75,19 @@ static List *quick_starters(const GaPlanning *planning, const Path *offload) {
     return kept;
 }
 
+/* Tells quickly that offloading cannot pay, so that such a query does not pay for finding out. */
+static bool is_too_small(const GaPlanning *planning) {
+    const Path *input = planning->input->cheapest_total_path;
+    bool scans_table = input->pathtype == T_SeqScan || input->pathtype == T_Gather;
+    return planning->stock->total_cost < GA_STARTUP_COST || (!scans_table && input->rows < FEW_ROWS);
+}
+
 static void consider_offload(GaPlanning *planning) {
     static const char *const not_cheaper = "PostgreSQL's own plan is estimated to be cheaper";
     RelOptInfo *output = planning->output;
     bool insist = ga_settings.mode >= GA_MODE_FORCE || planning->query.load_only;
-    bool too_small = planning->stock->total_cost < GA_STARTUP_COST;
-    if (too_small && !insist && !explaining_verbosely && planning->root != level_with_own_aggregate)
+    bool too_small = !insist && is_too_small(planning);
+    if (too_small && !explaining_verbosely && planning->root != level_with_own_aggregate)
         return;
     if (!OidIsValid(get_extension_oid("gpuagg", true)))
         return;
@@ -86,7 +96,7 @@ static void consider_offload(GaPlanning *planning) {
         ga_describe_query(planning->root, output->reltarget, planning->having, &planning->query);
     insist |= planning->query.asks_for_offload;
     Path *offload = reason ? NULL : best_offload(planning, insist, &reason);
-    if (!offload || (!insist && offload->total_cost >= planning->stock->total_cost)) {
+    if (!offload || (!insist && (too_small || offload->total_cost >= planning->stock->total_cost))) {
         decline(planning, offload ? not_cheaper : reason);
         return;
     }

@@ -35,6 +35,9 @@ void ga_chunk_vouch(ga_chunk *chunk, uint64_t stamp, uint64_t unchanged_at, cons
     chunk->stamp = stamp;
     chunk->unchanged_at = unchanged_at;
     chunk->valid = *valid;
+    ga_block_set first;
+    ga_block_set_first(&first, chunk->nloaded);
+    chunk->whole = memcmp(&first, valid, sizeof first) == 0;
 }
 
 static void touch(ga_chunk *chunk, uint64_t now) {

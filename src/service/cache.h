@@ -43,6 +43,7 @@ typedef struct ga_chunk {
      * page has the LSN `stamp`, those whose bit is set still have not.
      */
     uint64_t stamp, unchanged_at;
+    bool whole; /* the valid blocks are the range's first nloaded */
     ga_block_set valid;
 
     /* A loaded block is unchanged while its own LSN is at most `loaded_at`. */

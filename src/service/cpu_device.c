@@ -1,5 +1,4 @@
 /* The CPU device: the same kernels on a pool of threads. */
-#include <malloc.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -136,7 +136,7 @@ static void take_batches(job *self) {
         if (sockets[npeers].revents)
             eventfd_read(self->wake_up, &joined);
         for (size_t p = 0; p < npeers; p++)
-            if (sockets[p].revents)
+            if (self->peers[p] && sockets[p].revents)
                 handle_message(self, p);
     }
     process_batches(self);

@@ -4,6 +4,7 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -150,6 +151,11 @@ int main(int argc, char **argv) {
     signal(SIGPIPE, SIG_IGN);
     volunteer_for_oom();
     raise_descriptor_limit();
+    /* Otherwise each query gives its working memory back to the kernel, and the next one faults it in again.
+     */
+    mallopt(M_MMAP_THRESHOLD, 16 << 20);
+    mallopt(M_TRIM_THRESHOLD, 32 << 20);
+    mallopt(M_ARENA_MAX, 8);
     if (!ga_start_thread(watch_lifeline, NULL))
         die("start a thread");
     for (int listener = listen_alone();;) {

@@ -49,10 +49,15 @@ static void plan_range(ga_residency *residency, uint32_t r, ga_range *range, ran
     use->action = range->action = range->count ? GA_RANGE_LOAD : GA_RANGE_STREAM;
     if (!chunk)
         return;
-    use->blocks = ga_block_set_intersect(&chunk->valid, &range->blocks);
-    use->count = ga_block_set_count(&use->blocks);
-    if (chunk->stamp == use->stamp || use->count == 0)
-        ga_chunk_vouch(chunk, use->stamp, residency->query->request->horizon, &use->blocks);
+    if (range->whole && chunk->whole && range->count == chunk->nloaded && chunk->stamp == use->stamp) {
+        use->count = range->count;
+        chunk->unchanged_at = residency->query->request->horizon;
+    } else {
+        use->blocks = ga_block_set_intersect(&chunk->valid, &range->blocks);
+        use->count = ga_block_set_count(&use->blocks);
+        if (chunk->stamp == use->stamp || use->count == 0)
+            ga_chunk_vouch(chunk, use->stamp, residency->query->request->horizon, &use->blocks);
+    }
     if (use->count == 0 || should_reload(residency, chunk, range->count, use->count, &walk->may_tidy))
         return;
     ga_chunk_use(chunk, residency->opened_at);

@@ -11,7 +11,7 @@ typedef struct {
     ga_range_action action;
     bool ready; /* `blocks` are known to be unchanged, and have not been fed yet */
     uint32_t count;
-    ga_block_set blocks;
+    ga_block_set blocks; /* not filled in if they are all the chunk's and need no check */
 } ga_range_use;
 
 /* Starts out as zeros. For a query that only streams, it just owns the dictionaries. */

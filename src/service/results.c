@@ -169,7 +169,7 @@ void ga_results_write(ga_results *results, ga_batch *batch) {
     const ga_plan *plan = results->query->plan;
     const ga_device *device = results->query->device;
     ga_scratch *scratch = &results->batch_scratch;
-    ga_emit_column columns[GA_MAX_RESULTS];
+    ga_emit_column columns[GA_MAX_RESULTS] = {0};
     uint64_t whole_words = 0;
     int locked = lock_dictionaries(results, columns, &whole_words);
     size_t row_bytes = 1, room = GA_SLOT_BYTES - GA_BATCH_HEADER - (2 * plan->nresults + whole_words) * WORD;
