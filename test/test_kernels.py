@@ -103,6 +103,19 @@ class TopN(ClusterTest):
         self.assertIn("Device Having", node)
         self.assertLess(node["Returned Groups"], 50)
 
+    def test_text_in_byte_order(self):
+        self.db.run(
+            """CREATE TABLE m AS SELECT i % 3 k, nullif(repeat('é', i % 5 * 30) || i % 2000, '5')
+                    COLLATE "und-x-icu" w FROM generate_series(1, 12000) i"""
+        )
+        for order in ("", "DESC", "NULLS FIRST", "DESC NULLS LAST"):
+            node = self.assert_offloads(
+                f"""SELECT w, k, count(*) FROM m GROUP BY w, k
+                    ORDER BY w COLLATE "C" {order}, k DESC LIMIT 7 OFFSET 3""",
+                ordered=True,
+            )
+            self.assertLessEqual(node["Returned Groups"], 20)
+
     def test_having_on_the_device(self):
         node = self.assert_offloads("SELECT k, sum(v) FROM t GROUP BY k HAVING sum(v) > 1490")
         self.assertIn("Device Having", node)

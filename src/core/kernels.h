@@ -164,6 +164,7 @@ typedef enum {
     GA_RANK_NOTHING, /* every row ties */
     GA_RANK_NULLS,
     GA_RANK_VALUE,
+    GA_RANK_TEXT,       /* eight of its bytes, from `text_from` */
     GA_RANK_APPROXIMATE /* a numeric, as a float */
 } ga_rank_by;
 
@@ -179,6 +180,8 @@ typedef struct {
     const uint32_t *rows; /* NULL for all that are live */
     const uint8_t *live;
     ga_rank_state *state;
+    const uint64_t *entries, *offsets; /* of the dictionary, for text */
+    uint32_t text_from;
     uint32_t count;
     uint8_t by, kind, reversed;
     uint8_t shift;  /* rank_histogram: the bin is (rank - first) >> shift */

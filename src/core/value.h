@@ -53,9 +53,12 @@ GA_INLINE bool ga_kind_is_wide(int kind) {
  * Text is a run of 64-bit words, zero-padded, that starts with its length in bytes, header included: one byte
  * holding length * 2 + 1 if that fits, else four holding length * 4. PostgreSQL reads it as a varlena.
  */
+GA_INLINE uint32_t ga_text_bytes(uint64_t first_word) {
+    return first_word & 1 ? (uint32_t)(first_word & 0xFF) >> 1 : (uint32_t)first_word >> 2;
+}
+
 GA_INLINE uint32_t ga_text_words(uint64_t first_word) {
-    uint32_t bytes = first_word & 1 ? (uint32_t)(first_word & 0xFF) >> 1 : (uint32_t)first_word >> 2;
-    return GA_MAX((bytes + 7) / 8, 1u);
+    return GA_MAX((ga_text_bytes(first_word) + 7) / 8, 1u);
 }
 
 /* The classes of float that are counted apart from the sum. The first three are in numeric tag order. */

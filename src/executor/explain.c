@@ -12,13 +12,15 @@ void ga_explain_expressions(CustomScanState *node, const char *label, List *expr
         return;
     List *context = set_deparse_context_plan(explain->deparse_cxt, node->ss.ps.plan, ancestors), *texts = NIL;
     bool qualify = explain->verbose || list_length(explain->rtable_names) > 2;
+    if (conjunction) {
+        Node *condition = (Node *)make_ands_explicit(expressions);
+        ExplainPropertyText(label, deparse_expression(condition, context, qualify, false), explain);
+        return;
+    }
     ListCell *cell;
-    foreach (cell, conjunction ? list_make1(make_ands_explicit(expressions)) : expressions)
+    foreach (cell, expressions)
         texts = lappend(texts, deparse_expression(lfirst(cell), context, qualify, false));
-    if (conjunction)
-        ExplainPropertyText(label, linitial(texts), explain);
-    else
-        ExplainPropertyList(label, texts, explain);
+    ExplainPropertyList(label, texts, explain);
 }
 
 static void explain_if_any(const char *label, uint64 count, ExplainState *explain) {

@@ -43,6 +43,12 @@
 #define GA_TUPLES_RETURNED(relation) ((relation)->pgstat_info->t_counts.t_tuples_returned)
 #endif
 
+#if PG_VERSION_NUM >= 180000
+#define GA_SORTS_BY_BYTES(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
+#else
+#define GA_SORTS_BY_BYTES(collation) lc_collate_is_c(collation)
+#endif
+
 #define GA_HAS_READ_STREAMS (PG_VERSION_NUM >= 170000)
 #define GA_HAS_OLD_SNAPSHOT_THRESHOLD (PG_VERSION_NUM < 170000)
 

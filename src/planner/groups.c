@@ -3,6 +3,7 @@
 
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "utils/pg_locale.h"
 #include "utils/typcache.h"
 
 /* For each result, the key or aggregate that it is, or NULL. */
@@ -39,18 +40,27 @@ static bool limit_applies_to_groups(const Query *parse) {
            !parse->hasTargetSRFs;
 }
 
+/* Only PostgreSQL can sort text in any other order than that of its bytes. */
+static bool can_rank(const Expr *expr, GaType type) {
+    Oid collation = exprCollation((const Node *)expr);
+    return ga_family_is_ordered(type.family) ||
+           (type.family == GA_FAMILY_TEXT && OidIsValid(collation) && GA_SORTS_BY_BYTES(collation));
+}
+
 /* Returns false if the device cannot sort by it. */
 static bool add_sort_key(PlannerInfo *root, GaCompiler *compiler, List *outputs, SortGroupClause *clause) {
     ga_plan *plan = &compiler->spec->plan;
     Expr *expr = (Expr *)get_sortgroupclause_expr(clause, root->processed_tlist);
     GaType type = ga_type_of(expr);
     const TypeCacheEntry *operators = lookup_type_cache(type.oid, TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
-    if (plan->nsort_keys == GA_MAX_SORT_KEYS || !ga_family_is_ordered(type.family) ||
+    if (plan->nsort_keys == GA_MAX_SORT_KEYS || !can_rank(expr, type) ||
         (clause->sortop != operators->lt_opr && clause->sortop != operators->gt_opr))
         return false;
 
     ga_sort_key key = {.descending = clause->sortop == operators->gt_opr, .nulls_first = clause->nulls_first};
     int output = ga_position(outputs, expr), column;
+    if (output < 0)
+        output = ga_position(outputs, ga_strip(compiler, expr));
     if (output >= 0) {
         column = compiler->spec->outputs[output].result;
     } else {

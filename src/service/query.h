@@ -35,6 +35,13 @@ ga_column *ga_query_add(ga_query *query, uint32_t rows, const ga_stats *const *s
 
 void ga_query_flush(ga_query *query);
 
+/* NULL unless the result is text. */
+static inline ga_dictionary *ga_result_dictionary(const ga_query *query, ga_result result) {
+    return result.kind == GA_TEXT
+               ? query->dictionaries[query->plan->operands[query->plan->keys[result.source]]]
+               : NULL;
+}
+
 /* Adds the time since *start to a stage, and restarts the clock. */
 void ga_query_charge(ga_query *query, ga_stage stage, uint64_t *start);
 

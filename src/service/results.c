@@ -42,17 +42,11 @@ static ga_column result_column(ga_scratch *scratch, const ga_groups *groups, ga_
     return column;
 }
 
-static ga_dictionary *dictionary_of(const ga_query *query, ga_result result) {
-    return result.kind == GA_TEXT
-               ? query->dictionaries[query->plan->operands[query->plan->keys[result.source]]]
-               : NULL;
-}
-
 /* Resident columns that were loaded apart can make a row that no backend could have sent. */
 static void check_row_size(const ga_query *query) {
     uint64_t words = WHOLE_WORDS;
     for (int r = 0; r < query->plan->nresults; r++) {
-        const ga_dictionary *dictionary = dictionary_of(query, query->plan->results[r]);
+        const ga_dictionary *dictionary = ga_result_dictionary(query, query->plan->results[r]);
         words += 4 + (dictionary ? dictionary->longest : 0);
     }
     if (GA_BATCH_HEADER + words * WORD > GA_SLOT_BYTES)
@@ -93,7 +87,7 @@ void ga_results_prepare(ga_results *results, ga_query *query) {
     if (results->count && (top_n || plan->groups.count))
         ga_rows_evaluate(rows, &query->programs, plan->groups, plan->group_kinds);
     if (top_n || rows->frame.live)
-        results->chosen = ga_select_top(rows, kinds, plan, top_n, &results->count);
+        results->chosen = ga_select_top(rows, kinds, query, top_n, &results->count);
     query->summary.returned_groups = results->count;
     ga_query_charge(query, GA_STAGE_FINALIZE, &start);
 }
@@ -139,7 +133,7 @@ static int lock_dictionaries(ga_results *results, ga_emit_column *columns, uint6
     int locked = 0;
     for (int r = 0; r < plan->nresults; r++) {
         columns[r] = (ga_emit_column){.copied_to = -1};
-        ga_dictionary *dictionary = dictionary_of(results->query, plan->results[r]);
+        ga_dictionary *dictionary = ga_result_dictionary(results->query, plan->results[r]);
         if (!dictionary)
             continue;
         ga_lock_shared(&dictionary->lock);
@@ -162,7 +156,7 @@ static void copy_whole_dictionaries(const ga_query *query, const ga_emit_column 
     for (int r = 0; r < query->plan->nresults; r++)
         if (columns[r].entries && columns[r].copied_to >= 0)
             query->device->driver.copy(text + columns[r].copied_to, columns[r].entries,
-                                       dictionary_of(query, query->plan->results[r])->words * WORD);
+                                       ga_result_dictionary(query, query->plan->results[r])->words * WORD);
 }
 
 void ga_results_write(ga_results *results, ga_batch *batch) {

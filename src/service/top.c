@@ -8,7 +8,11 @@
 /* Returning this many rows more than needed is cheaper than another pass. */
 #define SURPLUS 64
 
+/* Each eight bytes of a text take a pass. */
+#define RANKED_BYTES 256
+
 typedef struct {
+    const ga_query *query;
     ga_rows *rows;
     ga_rank_args args;
     ga_rank_state state;
@@ -64,6 +68,21 @@ static void narrow(selection *select, uint64_t margin) {
     }
 }
 
+/* In byte order. Returns whether it got to the end of every text. */
+static bool narrow_by_text(selection *select, ga_dictionary *dictionary) {
+    ga_rank_args *args = &select->args;
+    ga_lock_shared(&dictionary->lock);
+    const uint64_t longest = dictionary->longest * sizeof(uint64_t);
+    args->by = GA_RANK_TEXT;
+    args->entries = dictionary->entries.data;
+    args->offsets = dictionary->offsets.data;
+    for (args->text_from = 0; args->text_from < GA_MIN(longest, RANKED_BYTES);
+         args->text_from += sizeof(uint64_t))
+        narrow(select, 0);
+    ga_unlock();
+    return longest <= RANKED_BYTES;
+}
+
 /* Returns whether rows that are still undecided are equal on this key, so that the next one may part them. */
 static bool narrow_by_key(selection *select, ga_sort_key key, int kind) {
     ga_rank_args *args = &select->args;
@@ -75,9 +94,14 @@ static bool narrow_by_key(selection *select, ga_sort_key key, int kind) {
         args->reversed = key.nulls_first;
         narrow(select, 0);
     }
+    args->reversed = key.descending;
+    ga_dictionary *dictionary =
+        kind == GA_TEXT ? ga_result_dictionary(select->query, select->query->plan->results[key.column])
+                        : NULL;
+    if (dictionary)
+        return narrow_by_text(select, dictionary);
     bool rough = kind == GA_NUMERIC && ga_stats_are_irregular(stats);
     args->by = rough ? GA_RANK_APPROXIMATE : GA_RANK_VALUE;
-    args->reversed = key.descending;
     narrow(select, rough ? APPROXIMATION : 0);
     return !rough && kind != GA_UUID;
 }
@@ -98,11 +122,12 @@ static void measure_keys(ga_rows *rows, const uint8_t *kinds, const ga_plan *pla
         ga_rows_measure(rows, measured);
 }
 
-const uint32_t *ga_select_top(ga_rows *rows, const uint8_t *kinds, const ga_plan *plan, uint64_t top_n,
+const uint32_t *ga_select_top(ga_rows *rows, const uint8_t *kinds, const ga_query *query, uint64_t top_n,
                               uint64_t *count) {
+    const ga_plan *plan = query->plan;
     ga_scratch *scratch = &rows->scratch;
     size_t list_bytes = rows->count * sizeof(uint32_t);
-    selection select = {.rows = rows, .wanted = top_n};
+    selection select = {.query = query, .rows = rows, .wanted = top_n};
     ga_rank_args *args = &select.args;
     *args = (ga_rank_args){.live = rows->frame.live, .count = (uint32_t)rows->count};
     args->state = ga_scratch_take(scratch, sizeof select.state);

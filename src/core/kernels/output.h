@@ -4,6 +4,15 @@
 
 #include "core/kernels/tile.h"
 
+/* Text has no zero byte, so one that has ended sorts first. */
+GA_INLINE int64_t ga_text_order(const uint64_t *text, uint32_t from) {
+    const uint32_t bytes = ga_text_bytes(text[0]), first = (text[0] & 1 ? 1 : 4) + from;
+    uint64_t order = 0;
+    for (uint32_t at = first; at < first + 8; at++)
+        order = order << 8 | (at < bytes ? ((const uint8_t *)text)[at] : 0);
+    return (int64_t)(order ^ GA_SIGN);
+}
+
 /* Gives the lane's i-th candidate and its rank, if it has one. */
 GA_INLINE bool ga_rank_row(const ga_rank_args *args, const ga_tile *tile, int i, uint32_t *row,
                            uint64_t *rank) {
@@ -17,6 +26,8 @@ GA_INLINE bool ga_rank_row(const ga_rank_args *args, const ga_tile *tile, int i,
         ga_value value = ga_column_value(&args->column, *row);
         if (args->by == GA_RANK_NULLS || value.tag == GA_TAG_NULL)
             order = value.tag == GA_TAG_NULL;
+        else if (args->by == GA_RANK_TEXT)
+            order = ga_text_order(args->entries + args->offsets[value.low], args->text_from);
         else if (args->by == GA_RANK_APPROXIMATE)
             order = ga_float_order(ga_float_canonical(ga_as_bits(ga_numeric_to_double(value))));
         else if (args->kind == GA_FLOAT)
