@@ -97,6 +97,13 @@ class Planning(ClusterTest):
 class Workers(ClusterTest):
     server_settings = {"gpuagg.residency": "off"}
 
+    def test_late_worker_does_not_hide_a_data_error(self):
+        self.db.run("CREATE TABLE d AS SELECT i, 0 zero FROM generate_series(1, 5000) i")
+        self.db.set(workers(4) | {"gpuagg.mode": "require", "gpuagg.batch_rows": 16})
+        for _ in range(30):
+            with self.assert_sqlstate("22012"):
+                self.db.run("SELECT sum(i / zero) FROM d")
+
     def test_workers_feed_one_table(self):
         create_table(self.db, 100_000)
         for leader in ("on", "off"):

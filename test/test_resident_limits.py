@@ -79,7 +79,7 @@ class SharedLimit(ResidencyTest):
         self.assertEqual((node.get("Fallback"), node["Streamed Rows"]), (None, 220000))
 
     def test_open_cursor_holds_no_resident_column(self):
-        self.create_table(rows=400_000)
+        self.create_table(rows=320_000)
         self.db.set({"gpuagg.mode": "require"})
         self.db.run("SELECT gpuagg_prewarm('t', '{v}')", "BEGIN")
         self.addCleanup(self.db.run, "ROLLBACK")

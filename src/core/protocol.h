@@ -108,7 +108,7 @@ typedef enum {
     GA_MSG_DONE,
     GA_MSG_IDLE, /* the segment is not in use until the next message */
     GA_MSG_WAKE,
-    GA_MSG_FAILED, /* number: a ga_status */
+    GA_MSG_FAILED, /* number: a ga_status. A leader passes on a worker's failure with it. */
 
     /* Each of these is answered with DONE. The segment holds a ga_request, and then the reply. */
     GA_MSG_STATUS, /* reply: ga_status_report */

@@ -87,10 +87,11 @@ static void run_feeder(GaAggState *state, const GaWork *head, const ga_range *ra
     ExecProcNode(state->feeder);
 
     state->wait_microseconds += pg_atomic_read_u64(&work->microseconds_waited);
-    if (pg_atomic_read_u32(&work->failed))
-        ga_set_failure(state->connection, work->failure.number, "%s", work->failure.text);
-    ga_send(state->connection,
-            &(ga_message){.type = GA_MSG_FINISH, .value = pg_atomic_read_u64(&work->rows_sent)});
+
+    /* A worker that came late knows only that the job is gone. The service answers with what went wrong
+     * first. */
+    ga_message finish = {.type = GA_MSG_FINISH, .value = pg_atomic_read_u64(&work->rows_sent)};
+    ga_send(state->connection, pg_atomic_read_u32(&work->failed) ? &work->failure : &finish);
     if (feed->work_segment)
         dsm_detach(feed->work_segment);
     feed->work_segment = NULL;

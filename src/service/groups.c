@@ -38,18 +38,19 @@ static uint64_t expected_groups(const ga_groups *groups) {
     return GA_MAX(GA_MAX(groups->count, estimate), 1);
 }
 
-/* A table that was asked to be small gets one block, so that it need not have room for all the blocks' rows.
- */
+/* The table needs room for all the rows that its blocks have in hand, so a small one gets fewer blocks. */
 static uint32_t hash_blocks(const ga_groups *groups) {
-    const ga_device_driver *driver = &groups->scratch.device->driver;
-    uint64_t affordable = groups->room / ((uint64_t)driver->group_block_tiles * GA_TILE_ROWS) + 1;
-    return groups->request->initial_groups ? (uint32_t)GA_MIN(affordable, driver->group_blocks)
-                                           : driver->group_blocks;
+    const ga_device *device = groups->scratch.device;
+    uint64_t slots = device->limit / 32 / (ga_slot_words(&groups->fitted) * sizeof(uint64_t));
+    if (groups->request->initial_groups)
+        slots = GA_MIN(slots, groups->room);
+    return (uint32_t)GA_MIN(slots / ((uint64_t)device->driver.group_block_tiles * GA_TILE_ROWS) + 1,
+                            device->driver.group_blocks);
 }
 
 /* How many groups can be added between the table reaching its limit and the kernel stopping. */
 static uint64_t slack_for(const ga_groups *groups, uint64_t rows) {
-    uint64_t in_hand = (uint64_t)hash_blocks(groups) * groups->scratch.device->driver.group_block_tiles;
+    uint64_t in_hand = (uint64_t)groups->blocks * groups->scratch.device->driver.group_block_tiles;
     return GA_MIN(in_hand * GA_TILE_ROWS, rows);
 }
 
@@ -74,6 +75,7 @@ static uint32_t size_hash_table(ga_groups *groups) {
         uint64_t plenty = expected_rows(groups) + expected_rows(groups) / 16;
         groups->room = GA_MAX(GA_MIN(4 * groups->count, plenty), groups->count + groups->count / 4 + 1);
     }
+    groups->blocks = hash_blocks(groups);
     groups->slack = slack_for(groups, 2 * expected_rows(groups));
     uint64_t slots = groups->room + groups->room / 2 + groups->slack + groups->slack / 4 + 16;
     if (slots > MAX_SLOTS)
@@ -152,7 +154,7 @@ static ga_kernel plan_launch(ga_groups *groups, const ga_rows *rows, ga_group_ar
     args->group_limit = groups->room;
     args->layout = *layout;
     *shape = (ga_launch_shape){.tiles = rows->frame.ntiles,
-                               .max_blocks = hash ? hash_blocks(groups) : driver->group_blocks,
+                               .max_blocks = hash ? groups->blocks : driver->group_blocks,
                                .local_bytes = (wanted + GA_SPARE_SLOTS) * slot_bytes};
     groups->strategy = hash ? GA_STRATEGY_HASH : local ? GA_STRATEGY_LOCAL : GA_STRATEGY_DIRECT;
     args->method = hash ? GA_GROUP_HASH : local ? GA_GROUP_LOCAL : GA_GROUP_DIRECT;

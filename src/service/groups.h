@@ -15,6 +15,7 @@ typedef struct {
     uint64_t era;
     uint64_t count;       /* of groups; in a direct table, as of the last ga_groups_count */
     uint64_t room, slack; /* a hash table grows past `room` groups, and can hold `slack` more */
+    uint32_t blocks;      /* that may add to it at once */
     uint64_t growths;
     ga_strategy strategy;
 } ga_groups;

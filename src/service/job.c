@@ -102,6 +102,8 @@ static void handle_message(job *self, size_t index) {
     case GA_MSG_RELOAD:
         ga_residency_reload(&self->residency, message.number);
         break;
+    case GA_MSG_FAILED:
+        ga_fail(message.number, "%.*s", (int)sizeof message.text, message.text);
     case GA_MSG_LEAVE:
         GA_REQUIRE(index > 0);
         process_batches(self);
