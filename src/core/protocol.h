@@ -155,8 +155,7 @@ typedef struct {
 typedef struct {
     uint32_t data, high, tags;
     uint8_t width, tag;
-    uint8_t in_row_order; /* results only: each row has a text of its own, and they follow each other */
-    int32_t base;         /* results only: as in ga_column */
+    int32_t base; /* results only: as in ga_column */
 } ga_batch_column;
 
 #define GA_NO_RANGE UINT32_MAX

@@ -128,8 +128,6 @@ static TupleTableSlot *finish_reading(GaAggState *state) {
 static inline TupleTableSlot *take_row(GaAggState *state) {
     TupleTableSlot *slot = state->css.ss.ss_ScanTupleSlot;
     size_t cell = (size_t)state->reader.row++ * state->spec->noutputs;
-    if (state->reader.nfetches)
-        __builtin_prefetch(state->reader.fetches[--state->reader.nfetches]);
     slot->tts_values = state->reader.values + cell;
     slot->tts_isnull = state->reader.nulls + cell;
     slot->tts_nvalid = (AttrNumber)state->spec->noutputs;

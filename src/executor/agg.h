@@ -16,14 +16,11 @@ typedef struct {
     const uint64 *text;
     uint32 text_words;
     ga_column columns[GA_MAX_RESULTS];
-    bool in_row_order[GA_MAX_RESULTS];
 
     uint32 row, converted;
     Datum *values; /* [row][output] */
     bool *nulls;
     MemoryContext datum_memory;
-    uint32 nfetches;
-    const char *fetches[GA_CONVERT_ROWS]; /* one for each row returned */
     ;
 } GaReader;
 

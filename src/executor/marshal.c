@@ -11,7 +11,8 @@
 #define WORD sizeof(uint64)
 
 /* About as much as a core can have on its way from memory. Asking for more would only wait. */
-#define FETCH_STEP (12 * GA_FETCH_LINE)
+#define FETCH_LINE 64
+#define FETCH_STEP (12 * FETCH_LINE)
 
 #define RECENT_BITS 12
 
@@ -65,7 +66,7 @@ GaMarshaller *ga_marshaller_create(GaBatcher *batcher, TupleDesc description) {
 static inline void fetch_ahead(GaMarshaller *marshaller, size_t bytes) {
     const char *line = marshaller->unfetched,
                *end = line + Min(bytes, (size_t)(marshaller->next_page_end - line));
-    for (; line < end; line += GA_FETCH_LINE)
+    for (; line < end; line += FETCH_LINE)
         __builtin_prefetch(line);
     marshaller->unfetched = line;
 }

@@ -12,9 +12,6 @@
 #include "client/connection.h"
 #include "core/column.h"
 
-/* What one prefetch brings in. */
-#define GA_FETCH_LINE 64
-
 extern const CustomScanMethods ga_agg_methods, ga_feed_methods, ga_replay_methods;
 
 /* What the leader and its workers share while they feed one job. */

@@ -41,7 +41,6 @@ static bool next_batch(GaAggState *state) {
                                          .base = sent.base,
                                          .width = sent.width,
                                          .tag = sent.tag};
-        reader->in_row_order[r] = sent.in_row_order;
         complete &= reader->columns[r].data &&
                     (state->spec->plan.results[r].kind == GA_TEXT ? sent.width == sizeof(uint32)
                                                                   : sent.width <= sizeof(int64));
@@ -127,31 +126,6 @@ static void convert_column(GaReader *reader, GaOutputSpec output, Datum *restric
     }
 }
 
-static void plan_fetch(GaReader *reader, const void *start, size_t bytes) {
-    for (size_t at = 0; at < bytes && reader->nfetches < lengthof(reader->fetches); at += GA_FETCH_LINE)
-        reader->fetches[reader->nfetches++] = (const char *)start + at;
-}
-
-/*
- * The batch was written by a device, and so is in no cache. This lists the lines that the next conversion
- * reads, to be fetched while the executor works on these rows. Text is in row order, and its offsets go
- * ahead.
- */
-static void plan_fetches(GaReader *reader, const ga_plan *plan) {
-    reader->nfetches = 0;
-    for (int r = 0; r < plan->nresults && reader->taken + 2 * GA_CONVERT_ROWS <= reader->rows; r++) {
-        const ga_column next = ga_column_from(reader->columns[r], reader->taken);
-        if (!reader->in_row_order[r]) {
-            plan_fetch(reader, next.data, (size_t)GA_CONVERT_ROWS * next.width);
-            continue;
-        }
-        const uint32 *offsets = next.data;
-        plan_fetch(reader, offsets + GA_CONVERT_ROWS, GA_CONVERT_ROWS * sizeof *offsets);
-        plan_fetch(reader, reader->text + offsets[0],
-                   (size_t)(offsets[GA_CONVERT_ROWS - 1] - offsets[0]) * sizeof(uint64));
-    }
-}
-
 bool ga_convert_rows(GaAggState *state) {
     GaReader *reader = &state->reader;
     CHECK_FOR_INTERRUPTS();
@@ -165,7 +139,6 @@ bool ga_convert_rows(GaAggState *state) {
         convert_column(reader, state->spec->outputs[o], reader->values + o, reader->nulls + o,
                        state->spec->noutputs);
     reader->taken += reader->converted;
-    plan_fetches(reader, &state->spec->plan);
     MemoryContextSwitchTo(outer);
     return true;
 }

@@ -101,11 +101,8 @@ static size_t lay_out_batch(const ga_results *results, uint32_t rows, ga_batch *
     for (int r = 0; r < plan->nresults; r++) {
         const ga_column *from = &results->rows.columns[r];
         ga_batch_column *sent = &batch->columns[r];
-        *sent = (ga_batch_column){.data = (uint32_t)at,
-                                  .width = from->width,
-                                  .tag = from->tag,
-                                  .in_row_order = columns[r].entries && columns[r].copied_to < 0,
-                                  .base = (int32_t)from->base};
+        *sent = (ga_batch_column){
+            .data = (uint32_t)at, .width = from->width, .tag = from->tag, .base = (int32_t)from->base};
         columns[r].from = *from;
         columns[r].to = (ga_column){.data = image + at, .base = from->base, .width = from->width};
         at += GA_ROUND_UP((size_t)rows * from->width, WORD);
