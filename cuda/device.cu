@@ -77,6 +77,9 @@ void launch(ga_kernel kernel, const void *args, ga_launch_shape shape) {
     uint32_t blocks = GA_MIN(GA_DIV_UP(shape.tiles, info.threads / GA_LANES), (uint32_t)info.blocks);
     if (shape.max_blocks)
         blocks = GA_MIN(blocks, shape.max_blocks);
+    // Items differ in cost, so each gets a block, and the hardware balances them.
+    if (shape.items)
+        blocks = shape.items;
     void *arguments[] = {const_cast<void *>(args)};
     check(cudaLaunchKernel(info.function, blocks, info.threads, arguments, shape.local_bytes),
           "launch a kernel");
@@ -125,6 +128,8 @@ cudaError_t set_up(ga_device_driver *driver) {
     driver->round_rows = GA_MIN(free_bytes / 2048, (size_t)1 << 25);
     driver->local_bytes = properties.sharedMemPerBlockOptin;
     driver->group_blocks = properties.multiProcessorCount;
+    driver->search_blocks = kernels[GA_KERNEL_search].blocks;
+    driver->search_bands = 1;
     return cudaSuccess;
 }
 

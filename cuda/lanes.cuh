@@ -1,5 +1,5 @@
 // The primitives that kernels are written against, for CUDA: a warp shares a tile, and a block shares local
-// memory. src/service/cpu_lanes.h has the same functions, and says what each one does.
+// memory. src/core/cpu_lanes.h has the same functions, and says what each one does.
 #ifndef GA_CUDA_LANES_CUH
 #define GA_CUDA_LANES_CUH
 
@@ -24,7 +24,7 @@ namespace cg = cooperative_groups;
 struct ga_worker {
     uint32_t lane, thread;
     uint64_t *local;
-    uint32_t taken; // tiles that this warp has had
+    uint32_t taken; // tiles that this warp has had, or items that this block has
 };
 
 // Each block has a run of tiles, so that it seldom moves to another piece, and its warps take turns in it.
@@ -33,6 +33,11 @@ GA_INLINE bool ga_next_tile(ga_worker *worker, uint32_t ntiles, uint32_t *number
     uint32_t within = threadIdx.x / GA_LANES + worker->taken++ * (blockDim.x / GA_LANES);
     *number = blockIdx.x * per_block + within;
     return within < per_block && *number < ntiles;
+}
+
+GA_INLINE bool ga_next_item(ga_worker *worker, uint32_t nitems, uint32_t *number) {
+    *number = blockIdx.x + worker->taken++ * gridDim.x;
+    return *number < nitems;
 }
 
 GA_INLINE void ga_block_sync() {
@@ -178,6 +183,16 @@ GA_INLINE void ga_local_count(uint64_t *plane, uint32_t at) {
 GA_INLINE uint64_t ga_local_sum(const uint64_t *plane, uint32_t size, uint32_t at) {
     const uint32_t *halves = reinterpret_cast<const uint32_t *>(plane);
     return static_cast<uint64_t>(halves[size + at]) << 32 | halves[at];
+}
+
+GA_INLINE void ga_local_increment(uint64_t *counters, uint32_t at, uint32_t bits) {
+    __builtin_assume(__isShared(counters));
+    atomicAdd(reinterpret_cast<uint32_t *>(counters) + at / (32 / bits), 1u << at % (32 / bits) * bits);
+}
+
+GA_INLINE uint32_t ga_local_take(uint32_t *next) {
+    __builtin_assume(__isShared(next));
+    return atomicAdd(next, 1u);
 }
 
 GA_INLINE void ga_local_max(uint64_t *word, uint64_t value) {

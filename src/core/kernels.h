@@ -1,11 +1,12 @@
 /*
  * The kernels and their arguments. Each is written once, in core/kernels/, against the primitives that
- * cuda/lanes.cuh and service/cpu_lanes.h both provide. All pointers are to device memory.
+ * cuda/lanes.cuh and core/cpu_lanes.h both provide. All pointers are to device memory.
  */
 #ifndef GA_KERNELS_H
 #define GA_KERNELS_H
 
 #include "core/layout.h"
+#include "core/search/probe.h"
 
 /* Name, arguments and, on a GPU, threads per block. */
 #define GA_KERNELS(X)                                                                                        \
@@ -25,7 +26,8 @@
     X(rank_bounds, ga_rank_args, 256)                                                                        \
     X(rank_histogram, ga_rank_args, 256)                                                                     \
     X(rank_split, ga_rank_args, 256)                                                                         \
-    X(emit, ga_emit_args, 256)
+    X(emit, ga_emit_args, 256)                                                                               \
+    X(search, ga_search_args, 256)
 
 typedef enum {
 #define GA_KERNEL_ID(name, args, threads) GA_KERNEL_##name,

@@ -12,6 +12,9 @@
  *   FINISH (leader)                  SUMMARY, then BATCH until all the rows are sent
  *   FREE for each batch
  *
+ *   SEARCH                           WANTED
+ *   BATCH for each that names a blob WANTED
+ *
  * The service may answer anything with FAILED, and then closes the connection. A backend cancels by closing
  * it.
  */
@@ -109,6 +112,9 @@ typedef enum {
     GA_MSG_IDLE, /* the segment is not in use until the next message */
     GA_MSG_WAKE,
     GA_MSG_FAILED, /* number: a ga_status. A leader passes on a worker's failure with it. */
+
+    GA_MSG_SEARCH, /* the segment is laid out as core/search/request.h says */
+    GA_MSG_WANTED, /* number: a blob, or GA_NO_BLOB once the keys are there; value: from which byte */
 
     /* Each of these is answered with DONE. The segment holds a ga_request, and then the reply. */
     GA_MSG_STATUS, /* reply: ga_status_report */
@@ -248,6 +254,7 @@ static inline size_t ga_request_bytes(const ga_request *request) {
 
 typedef struct {
     uint64_t queries, failures, streamed_rows, resident_rows, loaded_rows, evictions;
+    uint64_t searches, postings, load_nanoseconds, count_nanoseconds, merge_nanoseconds;
 } ga_counters;
 
 typedef struct {
@@ -264,6 +271,7 @@ typedef struct {
     ga_device_report gpu, cpu;
 } ga_status_report;
 
+/* For an index, the column is all zero. */
 typedef struct {
     ga_table_key table;
     ga_column_key column;

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "service/blobs.h"
+
 pthread_rwlock_t ga_cache_lock = PTHREAD_RWLOCK_INITIALIZER;
 
 static LIST_HEAD(, ga_cached_table) tables = LIST_HEAD_INITIALIZER(tables);
@@ -241,16 +243,17 @@ bool ga_cache_evict_oldest(ga_device *device, uint64_t before) {
     TAILQ_FOREACH (chunk, &chunks, by_age)
         if (chunk->users == 0 && chunk->table->device == device)
             break;
-    bool found = chunk && chunk->used_at < before;
-    if (found) {
+    bool found = ga_blobs_evict_oldest(device, chunk ? GA_MIN(chunk->used_at, before) : before);
+    if (!found && chunk && chunk->used_at < before) {
         ga_cached_table *table = chunk->table;
         ga_chunk **link = &table->ranges[chunk->range];
         while (*link != chunk)
             link = &(*link)->next;
         drop_chunk(table, link);
         free_unused(table);
-        device->evictions++;
+        found = true;
     }
+    device->evictions += found;
     ga_unlock();
     return found;
 }
@@ -283,8 +286,8 @@ static ga_resident_report report_column(const ga_cached_table *table, const ga_c
 }
 
 uint64_t ga_cache_evict(const ga_table_key *key) {
-    uint64_t bytes = 0;
     ga_lock_exclusive(&ga_cache_lock);
+    uint64_t bytes = ga_blobs_drop_unused(NULL, key);
     for (refusal *known = refusals; known < refusals + MAX_REFUSALS; known++)
         if (same_relation(&known->table, key))
             known->device = NULL;
@@ -316,9 +319,9 @@ uint64_t ga_cache_probe(const ga_device *device, const ga_request *request) {
 }
 
 size_t ga_cache_list(uint32_t database, ga_resident_report *reports, size_t capacity) {
-    size_t count = 0;
     const ga_cached_table *table;
     ga_lock_shared(&ga_cache_lock);
+    size_t count = ga_blobs_list(database, reports, capacity);
     LIST_FOREACH (table, &tables, link)
         for (const ga_cached_column *column = table->columns; column; column = column->next)
             if (table->key.database == database && column->blocks && count < capacity)

@@ -90,7 +90,7 @@ bool ga_cache_has_refused(const ga_device *device, const ga_table_key *table, co
 
 /* These take the lock themselves. */
 
-/* Each evicts only chunks that are not in use and were last used before that time. */
+/* Each evicts only chunks and blobs that are not in use and were last used before that time. */
 bool ga_cache_make_room(ga_device *device, uint64_t bytes, uint64_t before);
 bool ga_cache_evict_oldest(ga_device *device, uint64_t before);
 

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "service/cpu_lanes.h"
+#include "core/cpu_lanes.h"
 
 #include "core/kernels/all.h"
 #include "service/device.h"
@@ -80,7 +80,7 @@ static void start_pool(void) {
 }
 
 static void launch(ga_kernel kernel, const void *args, ga_launch_shape shape) {
-    uint32_t threads = GA_MIN(GA_DIV_UP(shape.tiles, 4 * GA_TILES_PER_TAKE), nthreads);
+    uint32_t threads = GA_MIN(shape.items + GA_DIV_UP(shape.tiles, 4 * GA_TILES_PER_TAKE), nthreads);
     if (shape.max_blocks)
         threads = GA_MIN(threads, shape.max_blocks);
     task work = {.kernel = kernel, .args = args, .wanted = threads - 1};
@@ -157,6 +157,8 @@ void ga_cpu_open(ga_device_driver *driver) {
         .lanes = GA_LANES,
         .group_blocks = nthreads,
         .group_block_tiles = 1,
+        .search_blocks = nthreads,
+        .search_bands = 12,
         .allocate = allocate,
         .release = free,
         .clear = clear,

@@ -16,6 +16,7 @@ typedef struct {
     uint32_t tiles;      /* how much work there is */
     uint32_t max_blocks; /* 0 for as many as fit */
     size_t local_bytes;
+    uint32_t items; /* in place of tiles, for a kernel whose blocks take one item at a time */
 } ga_launch_shape;
 
 typedef struct {
@@ -26,6 +27,7 @@ typedef struct {
     size_t local_bytes;    /* the most that a block can have */
     uint32_t lanes;
     uint32_t group_blocks, group_block_tiles; /* blocks of a group kernel, and tiles that each has in hand */
+    uint32_t search_blocks, search_bands;     /* blocks that keep it busy, and bands that are worth a block */
 
     void *(*allocate)(size_t bytes, bool zeroed); /* NULL if there is no room */
     void (*release)(void *memory);

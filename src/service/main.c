@@ -16,6 +16,7 @@
 
 #include "service/cache.h"
 #include "service/job.h"
+#include "service/search.h"
 
 typedef struct {
     ga_peer *peer; /* NULL once a job has taken it over */
@@ -56,6 +57,10 @@ static void converse(void *argument) {
         case GA_MSG_START:
             if (!ga_job_run(self->peer))
                 return;
+            planning = false;
+            break;
+        case GA_MSG_SEARCH:
+            ga_search_run(self->peer);
             planning = false;
             break;
         case GA_MSG_IDLE:

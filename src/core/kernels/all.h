@@ -8,6 +8,7 @@
 #include "core/kernels/integers.h"
 #include "core/kernels/measure.h"
 #include "core/kernels/output.h"
+#include "core/kernels/search.h"
 #include "core/kernels/text.h"
 
 #endif

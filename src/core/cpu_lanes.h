@@ -33,6 +33,12 @@ GA_INLINE bool ga_next_tile(ga_worker *worker, uint32_t ntiles, uint32_t *number
     return *number < ntiles;
 }
 
+/* For work that a whole block does together. */
+GA_INLINE bool ga_next_item(ga_worker *worker, uint32_t nitems, uint32_t *number) {
+    *number = __atomic_fetch_add(worker->taken, 1, __ATOMIC_RELAXED);
+    return *number < nitems;
+}
+
 GA_INLINE void ga_block_sync(void) {
 }
 
@@ -139,6 +145,19 @@ GA_INLINE void ga_local_count(uint64_t *plane, uint32_t at) {
 
 GA_INLINE uint64_t ga_local_sum(const uint64_t *plane, uint32_t size, uint32_t at) {
     return plane[at];
+}
+
+/* Adds one to a counter of 8 or 32 bits, which must not overflow. */
+GA_INLINE void ga_local_increment(uint64_t *counters, uint32_t at, uint32_t bits) {
+    if (bits == 8)
+        ((uint8_t *)counters)[at]++;
+    else
+        ((uint32_t *)counters)[at]++;
+}
+
+/* Adds one, and returns what the word held. */
+GA_INLINE uint32_t ga_local_take(uint32_t *next) {
+    return (*next)++;
 }
 
 GA_INLINE void ga_local_max(uint64_t *word, uint64_t value) {

@@ -1,0 +1,60 @@
+/* Undoes a codec's steps. The lanes share a packet, and each gets a run of it. Include the lanes first. */
+#ifndef GA_SEARCH_DECODE_H
+#define GA_SEARCH_DECODE_H
+
+#include "core/search/list.h"
+
+#define GA_LANE_VALUES (GA_PACKET_ROWS / GA_LANES)
+
+#if GA_LANES == 1
+#define GA_EACH_VALUE(i, count) for (uint32_t i = 0; i < (count); i++)
+#else
+/* A constant bound lets the compiler unroll the loop and keep the values in registers. */
+#define GA_EACH_VALUE(i, count)                                                                              \
+    for (uint32_t i = 0; i < GA_LANE_VALUES; i++)                                                            \
+        if (i < (count))
+#endif
+
+GA_INLINE void ga_unpack_fixed(const ga_packet *packet, uint32_t first, uint32_t count, uint32_t *values) {
+    const uint32_t width = ga_packed_width(packet->bytes, packet->count);
+    GA_EACH_VALUE (i, count)
+        values[i] = ga_read_bits(packet->data, (first + i) * width, width);
+}
+
+GA_INLINE void ga_unpack_varint(const ga_worker *worker, const ga_packet *packet, uint32_t first,
+                                uint32_t count, uint32_t *values) {
+    uint32_t bytes = 0;
+    GA_EACH_VALUE (i, count)
+        bytes += values[i] = ga_read_bits(packet->data, (first + i) * 2, 2) + 1;
+    uint32_t at = GA_DIV_UP(packet->count, 4) + ga_lanes_sum_before(worker, bytes);
+    GA_EACH_VALUE (i, count) {
+        const uint32_t length = values[i];
+        values[i] = ga_read_bits(packet->data, at * 8, length * 8);
+        at += length;
+    }
+}
+
+GA_INLINE void ga_undo_delta(const ga_worker *worker, uint32_t first_row, uint32_t count, uint32_t *values) {
+    uint32_t span = count;
+    GA_EACH_VALUE (i, count)
+        span += values[i];
+    uint32_t row = first_row + ga_lanes_sum_before(worker, span) - 1;
+    GA_EACH_VALUE (i, count)
+        values[i] = row += values[i] + 1;
+}
+
+/* Returns how many rows this lane got. A damaged packet can give any numbers. */
+GA_INLINE uint32_t ga_decode_packet(const ga_worker *worker, const ga_packet *packet,
+                                    uint32_t rows[GA_LANE_VALUES]) {
+    const uint32_t first = GA_LANES == 1 ? 0 : GA_MIN(worker->lane * GA_LANE_VALUES, packet->count);
+    const uint32_t count = GA_MIN(packet->count - first, GA_LANE_VALUES);
+    if (ga_codec_packer(packet->codec, packet->count) == GA_PACK_VARINT)
+        ga_unpack_varint(worker, packet, first, count, rows);
+    else
+        ga_unpack_fixed(packet, first, count, rows);
+    if (ga_codec_is_delta(packet->codec))
+        ga_undo_delta(worker, packet->first_row, count, rows);
+    return count;
+}
+
+#endif

@@ -1,0 +1,77 @@
+/*
+ * Distances, and the order in which a search returns rows.
+ *
+ * A row's key is its grade, an integer that sorts as its distance does, above its position in the table. Keys
+ * are unique and do not depend on where in the index a row is, so one key is enough to resume a search.
+ */
+#ifndef GA_SEARCH_KEY_H
+#define GA_SEARCH_KEY_H
+
+#include "core/base.h"
+
+/* The most distinct tokens in an indexed value or a probe. */
+#define GA_MAX_TOKENS 500000
+
+#define GA_POSITION_BITS 39
+#define GA_LAST_POSITION (GA_BIT(GA_POSITION_BITS) - 1)
+
+/* One minus a float between 0 and 1 is always a whole number of these. */
+#define GA_GRADE_UNRELATED (UINT32_C(1) << 24)
+#define GA_GRADE_NULL (GA_GRADE_UNRELATED + 1)
+
+/* Greater than any key. It fills up a list that has fewer than were asked for. */
+#define GA_NO_KEY UINT64_MAX
+
+typedef enum {
+    GA_METRIC_JACCARD,
+    GA_METRIC_OVERLAP,
+    GA_METRICS
+} ga_metric;
+
+/* Between sets of a and b tokens. Jaccard's is rounded twice, as pg_trgm rounds it. */
+GA_INLINE float ga_distance(uint32_t metric, uint32_t shared, uint32_t a, uint32_t b) {
+    if (metric == GA_METRIC_OVERLAP)
+        return 0.0f - (float)shared;
+    return shared ? 1.0f - (float)shared / (float)(a + b - shared) : 1.0f;
+}
+
+/* A row's length is 0 if it is NULL, and otherwise one more than its tokens. */
+GA_INLINE uint32_t ga_grade(uint32_t metric, uint32_t shared, uint32_t probe_tokens, uint32_t length) {
+    if (length == 0)
+        return GA_GRADE_NULL;
+    if (metric == GA_METRIC_OVERLAP)
+        return GA_GRADE_UNRELATED - shared;
+    return (uint32_t)(ga_distance(metric, shared, probe_tokens, GA_MAX(length - 1, shared)) *
+                      (float)GA_GRADE_UNRELATED);
+}
+
+GA_INLINE float ga_grade_distance(uint32_t metric, uint32_t grade) {
+    if (metric == GA_METRIC_OVERLAP)
+        return (float)grade - (float)GA_GRADE_UNRELATED;
+    return (float)grade / (float)GA_GRADE_UNRELATED;
+}
+
+GA_INLINE uint64_t ga_key(uint32_t grade, uint64_t position) {
+    return (uint64_t)grade << GA_POSITION_BITS | position;
+}
+
+GA_INLINE uint32_t ga_key_grade(uint64_t key) {
+    return (uint32_t)(key >> GA_POSITION_BITS);
+}
+
+GA_INLINE uint64_t ga_key_position(uint64_t key) {
+    return key & GA_LAST_POSITION;
+}
+
+/* Both lists hold k ascending keys. Leaves the k least in `best`. */
+GA_INLINE void ga_merge_keys(uint64_t *best, const uint64_t *more, uint32_t k) {
+    uint32_t kept = k, taken = 0;
+    while (kept > 0 && more[taken] < best[kept - 1])
+        kept--, taken++;
+    while (taken > 0) {
+        const uint32_t place = kept + taken - 1;
+        best[place] = kept > 0 && best[kept - 1] > more[taken - 1] ? best[--kept] : more[--taken];
+    }
+}
+
+#endif

@@ -1,0 +1,124 @@
+/*
+ * A compressed posting list: ascending row numbers, in packets of 128 that can each be decoded alone.
+ *
+ * A codec is a chain of steps: optionally the delta step, and then one packer for the full packets and one
+ * for a last, shorter one. A list of several packets starts, at a multiple of 4 bytes, with a ga_skip for
+ * each but the last.
+ */
+#ifndef GA_SEARCH_LIST_H
+#define GA_SEARCH_LIST_H
+
+#include "core/base.h"
+
+#define GA_PACKET_ROWS 128
+
+/* No decoder reads further than this from the start of a packet, whatever the packet holds. */
+#define GA_PACKET_REACH 1024
+
+typedef enum {
+    GA_PACK_COPY,  /* 32 bits a value */
+    GA_PACK_BITS,  /* the widest fixed width that the packet's size allows */
+    GA_PACK_VARINT /* two bits for each value's length, and then 1 to 4 bytes of each */
+} ga_packer;
+
+/* With the delta step, a value is the number of rows skipped since the one before. */
+#define GA_CODEC(delta, body, tail) ((delta) << 4 | GA_PACK_##tail << 2 | GA_PACK_##body)
+#define GA_CODEC_BITS 5
+
+/* Each codec's name and steps. */
+#define GA_CODECS(X)                                                                                         \
+    X(copy, 0, COPY, COPY)                                                                                   \
+    X(bitpack, 0, BITS, BITS)                                                                                \
+    X(varint, 0, VARINT, VARINT)                                                                             \
+    X(bitpack_copy, 0, BITS, COPY)                                                                           \
+    X(bitpack_varint, 0, BITS, VARINT)                                                                       \
+    X(delta, 1, COPY, COPY)                                                                                  \
+    X(delta_bitpack, 1, BITS, BITS)                                                                          \
+    X(delta_varint, 1, VARINT, VARINT)                                                                       \
+    X(delta_bitpack_copy, 1, BITS, COPY)                                                                     \
+    X(delta_bitpack_varint, 1, BITS, VARINT)
+
+GA_INLINE bool ga_codec_is_delta(uint32_t codec) {
+    return codec >> 4 & 1;
+}
+
+GA_INLINE uint32_t ga_codec_packer(uint32_t codec, uint32_t count) {
+    return (count == GA_PACKET_ROWS ? codec : codec >> 2) & 3;
+}
+
+/* Where the next packet starts: one past this one's last row, and in bytes after the skips. */
+typedef struct {
+    uint32_t row, offset;
+} ga_skip;
+
+typedef struct {
+    const uint8_t *packets; /* the skips end here */
+    uint32_t bytes;         /* of the packets */
+    uint32_t count, codec;
+} ga_list;
+
+typedef struct {
+    const uint8_t *data;
+    uint32_t bytes, count, codec;
+    uint32_t first_row; /* that it could hold */
+} ga_packet;
+
+GA_INLINE uint32_t ga_skip_count(uint32_t count) {
+    return (count - 1) / GA_PACKET_ROWS;
+}
+
+/* For a list of `count` rows that starts at `offset`. */
+GA_INLINE uint32_t ga_packets_offset(uint32_t offset, uint32_t count) {
+    const uint32_t skips = ga_skip_count(count);
+    return skips ? GA_ROUND_UP(offset, 4) + skips * (uint32_t)sizeof(ga_skip) : offset;
+}
+
+GA_INLINE ga_skip ga_list_skip(const ga_list *list, uint32_t number) {
+    return ((const ga_skip *)list->packets - ga_skip_count(list->count))[number];
+}
+
+/* The first packet that can hold this row or a later one. */
+GA_INLINE uint32_t ga_list_seek(const ga_list *list, uint32_t row) {
+    uint32_t low = 0, high = ga_skip_count(list->count);
+    while (low < high) {
+        const uint32_t middle = (low + high) / 2;
+        const bool before = ga_list_skip(list, middle).row <= row;
+        low = before ? middle + 1 : low;
+        high = before ? high : middle;
+    }
+    return low;
+}
+
+GA_INLINE ga_packet ga_list_packet(const ga_list *list, uint32_t number) {
+    ga_skip start = {0, 0};
+    if (number > 0)
+        start = ga_list_skip(list, number - 1);
+    const uint32_t end =
+        number < ga_skip_count(list->count) ? ga_list_skip(list, number).offset : list->bytes;
+    const ga_packet packet = {list->packets + start.offset, end - start.offset,
+                              GA_MIN(list->count - number * GA_PACKET_ROWS, GA_PACKET_ROWS), list->codec,
+                              start.row};
+    return packet;
+}
+
+GA_INLINE uint32_t ga_packed_width(uint32_t bytes, uint32_t count) {
+    const uint32_t width = count == GA_PACKET_ROWS ? bytes / (GA_PACKET_ROWS / 8) : bytes * 8 / count;
+    return GA_MIN(width, 32);
+}
+
+/* At most 32 bits, from any place. It may touch the 8 bytes from there on. */
+GA_INLINE uint32_t ga_read_bits(const uint8_t *data, uint32_t bit, uint32_t width) {
+    const uint8_t *at = data + bit / 8;
+#ifdef __CUDACC__
+    const uint32_t misaligned = (uint32_t)((uintptr_t)at % 4);
+    const uint32_t *words = (const uint32_t *)(at - misaligned);
+    const uint32_t bits = __funnelshift_r(__ldg(words), __ldg(words + 1), misaligned * 8 + bit % 8);
+#else
+    uint64_t window;
+    memcpy(&window, at, sizeof window);
+    const uint32_t bits = (uint32_t)(window >> bit % 8);
+#endif
+    return bits & (uint32_t)(GA_BIT(width) - 1);
+}
+
+#endif

@@ -1,0 +1,63 @@
+/* A search, as a backend lays it out in its shared segment. */
+#ifndef GA_SEARCH_REQUEST_H
+#define GA_SEARCH_REQUEST_H
+
+#include "core/protocol.h"
+#include "core/search/probe.h"
+
+/* Bytes of an index that never change. The id is random, so it names the same bytes in any copy of the index.
+ */
+typedef struct {
+    uint64_t id;
+    uint32_t block;
+    uint32_t bytes; /* 0 for no blob */
+} ga_blob;
+
+/* Each segment has these two, in this order. */
+typedef enum {
+    GA_BLOB_IMAGE,
+    GA_BLOB_DEAD,
+    GA_BLOBS_PER_SEGMENT
+} ga_blob_role;
+
+#define GA_NO_BLOB UINT32_MAX
+
+/* It comes after a ga_request that names the index, and is followed by the blobs, probes and tokens. */
+typedef struct {
+    uint32_t nblobs, nprobes, ntokens;
+    uint32_t k, metric;
+    uint32_t unused;
+} ga_search_request;
+
+/* The end of the segment carries pieces of blobs one way, and then k keys for each probe the other. */
+#define GA_EXCHANGE_BYTES GA_SLOT_BYTES
+#define GA_EXCHANGE_OFFSET (GA_SEGMENT_BYTES - GA_EXCHANGE_BYTES)
+
+static inline ga_blob *ga_search_blobs(ga_search_request *search) {
+    return (ga_blob *)(search + 1);
+}
+
+static inline ga_probe *ga_search_probes(ga_search_request *search) {
+    return (ga_probe *)(ga_search_blobs(search) + search->nblobs);
+}
+
+static inline uint64_t *ga_search_tokens(ga_search_request *search) {
+    return (uint64_t *)(ga_search_probes(search) + search->nprobes);
+}
+
+static inline size_t ga_search_bytes(const ga_search_request *search) {
+    return sizeof *search + search->nblobs * sizeof(ga_blob) + search->nprobes * sizeof(ga_probe) +
+           search->ntokens * sizeof(uint64_t);
+}
+
+/* The most parts that the exchange has room for, for each probe. */
+static inline size_t ga_search_room(uint32_t nprobes, uint32_t k) {
+    return GA_EXCHANGE_BYTES / sizeof(uint64_t) / (k + UINT64_C(1)) / GA_MAX(nprobes, 1);
+}
+
+static inline bool ga_search_fits(const ga_search_request *search) {
+    return sizeof(ga_request) + ga_search_bytes(search) <= GA_EXCHANGE_OFFSET && search->k > 0 &&
+           search->k <= GA_MAX_DEVICE_KEYS && ga_search_room(search->nprobes, search->k) > 0;
+}
+
+#endif

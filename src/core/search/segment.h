@@ -1,0 +1,121 @@
+/*
+ * A segment: some of an index's rows, and a posting list for each of their tokens. Its image is the same on
+ * disk and on a device, and never changes:
+ *
+ *   ga_segment_header
+ *   ga_directory_entry for each token, in ascending order, and one more for the end of the last list
+ *   each row's length, and then each row's position less the first, as fields of fixed width
+ *   the lists
+ *
+ * Rows are numbered in order of length, so that a search can pass over those too short or too long to matter.
+ */
+#ifndef GA_SEARCH_SEGMENT_H
+#define GA_SEARCH_SEGMENT_H
+
+#include "core/search/key.h"
+#include "core/search/list.h"
+
+/* These keep every offset, in bytes or in bits, within 32 bits. */
+#define GA_MAX_SEGMENT_ROWS (UINT32_C(1) << 22)
+#define GA_MAX_IMAGE_BYTES (UINT32_C(1) << 29)
+
+typedef struct {
+    uint64_t first_position;
+    uint32_t rows, tokens;
+    uint32_t length_bits, position_bits;
+} ga_segment_header;
+
+typedef struct {
+    uint64_t token;
+    uint32_t offset; /* among the lists */
+    uint32_t shape;  /* the count above the codec */
+} ga_directory_entry;
+
+/* The image must be followed by GA_PACKET_REACH readable bytes. */
+typedef struct {
+    ga_segment_header header;
+    const ga_directory_entry *directory;
+    const uint8_t *lengths, *positions, *lists;
+    const uint8_t *dead; /* a bit for each row, or NULL */
+} ga_segment;
+
+GA_INLINE uint64_t ga_fields_bytes(uint64_t rows, uint32_t width) {
+    return GA_DIV_UP(rows * width, 64) * 8;
+}
+
+/* Everything before the lists. */
+GA_INLINE uint64_t ga_segment_front_bytes(const ga_segment_header *header) {
+    return sizeof *header + (header->tokens + UINT64_C(1)) * sizeof(ga_directory_entry) +
+           ga_fields_bytes(header->rows, header->length_bits) +
+           ga_fields_bytes(header->rows, header->position_bits);
+}
+
+GA_INLINE ga_segment ga_segment_at(const ga_segment_header *header, const uint8_t *image,
+                                   const uint8_t *dead) {
+    const ga_directory_entry *directory = (const ga_directory_entry *)(image + sizeof *header);
+    const uint8_t *lengths = (const uint8_t *)(directory + header->tokens + 1);
+    const ga_segment segment = {*header,
+                                directory,
+                                lengths,
+                                lengths + ga_fields_bytes(header->rows, header->length_bits),
+                                image + ga_segment_front_bytes(header),
+                                dead};
+    return segment;
+}
+
+GA_INLINE uint32_t ga_row_length(const ga_segment *segment, uint32_t row) {
+    return ga_read_bits(segment->lengths, row * segment->header.length_bits, segment->header.length_bits);
+}
+
+GA_INLINE uint64_t ga_row_position(const ga_segment *segment, uint32_t row) {
+    const uint32_t width = segment->header.position_bits;
+    uint64_t offset = ga_read_bits(segment->positions, row * width, GA_MIN(width, 32));
+    if (width > 32)
+        offset |= (uint64_t)ga_read_bits(segment->positions, row * width + 32, width - 32) << 32;
+    return ga_key_position(segment->header.first_position + offset);
+}
+
+GA_INLINE bool ga_row_is_dead(const ga_segment *segment, uint32_t row) {
+    return segment->dead && segment->dead[row / 8] >> row % 8 & 1;
+}
+
+/* NULL if no row has the token. */
+GA_INLINE const ga_directory_entry *ga_segment_find(const ga_segment *segment, uint64_t token) {
+    const ga_directory_entry *entry = segment->directory;
+    for (uint32_t count = segment->header.tokens; count > 1; count -= count / 2)
+        entry += entry[count / 2].token <= token ? count / 2 : 0;
+    return segment->header.tokens && entry->token == token ? entry : NULL;
+}
+
+GA_INLINE ga_list ga_segment_list(const ga_segment *segment, const ga_directory_entry *entry) {
+    const uint32_t count = entry->shape >> GA_CODEC_BITS, start = ga_packets_offset(entry->offset, count);
+    const ga_list list = {segment->lists + start, entry[1].offset - start, count,
+                          entry->shape & ((1u << GA_CODEC_BITS) - 1)};
+    return list;
+}
+
+/* Whatever else an image holds, a search stays inside it once the header and the lists it reads pass these.
+ */
+
+GA_INLINE bool ga_header_is_sound(const ga_segment_header *header, uint64_t image_bytes) {
+    return header->rows > 0 && header->rows <= GA_MAX_SEGMENT_ROWS &&
+           header->length_bits <= (uint32_t)ga_bit_length(GA_MAX_TOKENS + 1) &&
+           header->position_bits <= GA_POSITION_BITS && header->first_position <= GA_LAST_POSITION &&
+           image_bytes <= GA_MAX_IMAGE_BYTES && ga_segment_front_bytes(header) <= image_bytes;
+}
+
+GA_INLINE bool ga_list_is_sound(const ga_segment *segment, const ga_directory_entry *entry,
+                                uint64_t image_bytes) {
+    const uint32_t count = entry->shape >> GA_CODEC_BITS;
+    if (count == 0 || count > segment->header.rows || entry->offset > entry[1].offset ||
+        entry[1].offset > image_bytes - ga_segment_front_bytes(&segment->header) ||
+        ga_packets_offset(entry->offset, count) > entry[1].offset)
+        return false;
+    const ga_list list = ga_segment_list(segment, entry);
+    for (uint32_t s = 0; s < ga_skip_count(count); s++)
+        if (ga_list_skip(&list, s).offset > list.bytes)
+            return false;
+    return true;
+}
+
+#endif
