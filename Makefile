@@ -11,10 +11,10 @@ CUDA_ARCHS ?= 75 80 90
 here := $(patsubst %/,%,$(dir $(lastword $(MAKEFILE_LIST))))
 sources = $(sort $(patsubst $(here)/%,%,$(wildcard $(addprefix $(here)/,$(1)))))
 
-EXTENSION = gpuagg
+EXTENSION = gpuagg gpuagg_trgm
 MODULE_big = gpuagg
-OBJS = $(patsubst %.c,%.o,$(call sources,src/extension/*.c src/client/*.c src/planner/*.c src/executor/*.c))
-DATA = $(call sources,sql/gpuagg--*.sql)
+OBJS = $(patsubst %.c,%.o,$(call sources,src/extension/*.c src/client/*.c src/planner/*.c src/executor/*.c src/index/*.c))
+DATA = $(call sources,sql/gpuagg*--*.sql)
 REGRESS = $(basename $(notdir $(filter-out $(DATA),$(call sources,sql/*.sql))))
 PG_CPPFLAGS = -I$(here)/src
 PG_CFLAGS = -std=gnu11 -Wno-declaration-after-statement -MMD -MP $(if $(WERROR),-Werror)

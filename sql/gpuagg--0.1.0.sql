@@ -24,7 +24,9 @@ FROM gpuagg_list_resident();
 
 CREATE FUNCTION gpuagg_list_stats(
     OUT device text, OUT queries bigint, OUT failures bigint, OUT streamed_rows bigint,
-    OUT resident_rows bigint, OUT loaded_rows bigint, OUT evictions bigint)
+    OUT resident_rows bigint, OUT loaded_rows bigint, OUT evictions bigint,
+    OUT searches bigint, OUT postings bigint,
+    OUT search_load_ms float8, OUT search_count_ms float8, OUT search_merge_ms float8)
 RETURNS SETOF record AS 'MODULE_PATHNAME' LANGUAGE c;
 
 CREATE VIEW gpuagg_stats AS SELECT * FROM gpuagg_list_stats();
@@ -76,6 +78,39 @@ BEGIN
     END LOOP;
 END
 $$;
+
+CREATE FUNCTION gpuagg_handler(internal) RETURNS index_am_handler AS 'MODULE_PATHNAME' LANGUAGE c;
+CREATE ACCESS METHOD gpuagg TYPE INDEX HANDLER gpuagg_handler;
+COMMENT ON ACCESS METHOD gpuagg IS 'top-k similarity search on compressed posting lists';
+
+DO $$
+DECLARE
+    indexed record;
+    metric record;
+BEGIN
+    FOR indexed IN VALUES
+        ('text', 'gpuagg_text_ops'), ('int2[]', 'gpuagg_int2_array_ops'), ('int4[]', 'gpuagg_int4_array_ops'),
+        ('int8[]', 'gpuagg_int8_array_ops'), ('text[]', 'gpuagg_text_array_ops')
+    LOOP
+        FOR metric IN VALUES ('<~>', 'gpuagg_jaccard_distance'), ('<#>', 'gpuagg_overlap_distance') LOOP
+            EXECUTE pg_catalog.format(
+                'CREATE FUNCTION %2$I(%3$s, %3$s) RETURNS real AS ''MODULE_PATHNAME'' '
+                'LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 25; '
+                'CREATE OPERATOR %1$s (LEFTARG = %3$s, RIGHTARG = %3$s, FUNCTION = %2$I, COMMUTATOR = %1$s)',
+                metric.column1, metric.column2, indexed.column1);
+        END LOOP;
+        EXECUTE pg_catalog.format(
+            'CREATE OPERATOR CLASS %I DEFAULT FOR TYPE %s USING gpuagg AS '
+            'OPERATOR 20 <~> FOR ORDER BY pg_catalog.float_ops, OPERATOR 21 <#> FOR ORDER BY pg_catalog.float_ops',
+            indexed.column2, indexed.column1);
+    END LOOP;
+END
+$$;
+
+CREATE FUNCTION gpuagg_topk(
+    index regclass, queries text[], k integer, max_distance real DEFAULT NULL,
+    OUT query_no integer, OUT relid regclass, OUT tid tid, OUT distance real)
+RETURNS SETOF record AS 'MODULE_PATHNAME' LANGUAGE c STABLE PARALLEL RESTRICTED;
 
 CREATE FUNCTION gpuagg_advise_preloading() RETURNS void AS 'MODULE_PATHNAME' LANGUAGE c;
 SELECT gpuagg_advise_preloading();

@@ -22,6 +22,7 @@
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
 
+#define GA_IS_ALPHANUMERIC(character) t_isalnum(character)
 #define GA_FUNCTION_ACCESS(function, user) object_aclcheck(ProcedureRelationId, function, user, ACL_EXECUTE)
 #define GA_OWNS_RELATION(relation, user) object_ownercheck(RelationRelationId, relation, user)
 #define GA_LOCATOR_OF(relation) ((relation)->rd_locator)
@@ -32,6 +33,7 @@
 #define GA_GROUP_CLAUSE(root) ((root)->processed_groupClause)
 #define GA_TUPLES_RETURNED(relation) ((relation)->pgstat_info->counts.tuples_returned)
 #else
+#define GA_IS_ALPHANUMERIC(character) (t_isalpha(character) || t_isdigit(character))
 #define GA_FUNCTION_ACCESS(function, user) pg_proc_aclcheck(function, user, ACL_EXECUTE)
 #define GA_OWNS_RELATION(relation, user) pg_class_ownercheck(relation, user)
 #define GA_LOCATOR_OF(relation) ((relation)->rd_node)
@@ -44,8 +46,16 @@
 #endif
 
 #if PG_VERSION_NUM >= 180000
+#define GA_LOWER_CASE(text, bytes) str_tolower(text, bytes, DEFAULT_COLLATION_OID)
+#define GA_VACUUM_DELAY() vacuum_delay_point(false)
+#define GA_DISABLE_PATH(path) ((path)->disabled_nodes = 2)
+#define GA_COUNT_INDEX_SEARCH(scan) ((scan)->instrument ? (void)(scan)->instrument->nsearches++ : (void)0)
 #define GA_SORTS_BY_BYTES(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
 #else
+#define GA_LOWER_CASE(text, bytes) lowerstr_with_len(text, (int)(bytes))
+#define GA_VACUUM_DELAY() vacuum_delay_point()
+#define GA_DISABLE_PATH(path) ((void)0)
+#define GA_COUNT_INDEX_SEARCH(scan) ((void)0)
 #define GA_SORTS_BY_BYTES(collation) lc_collate_is_c(collation)
 #endif
 

@@ -6,6 +6,8 @@
 #include "utils/guc.h"
 
 #include "executor/nodes.h"
+#include "index/handler.h"
+#include "index/hints.h"
 #include "planner/hook.h"
 
 #if PG_VERSION_NUM >= 180000
@@ -24,6 +26,9 @@ void _PG_init(void) {
     RegisterCustomScanMethods(&ga_feed_methods);
     RegisterCustomScanMethods(&ga_replay_methods);
     ga_install_hooks();
+    ga_define_index_options();
+    ga_install_path_hook();
+    ga_install_executor_hook();
 }
 
 PG_FUNCTION_INFO_V1(gpuagg_advise_preloading);

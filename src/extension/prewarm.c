@@ -1,7 +1,9 @@
-/* The SQL functions that load and drop a table's resident columns. */
+/* The SQL functions that load and drop the resident data of a table or an index. */
 #include "extension/settings.h"
 
+#include "access/genam.h"
 #include "access/table.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
@@ -16,6 +18,8 @@
 
 #include "client/connection.h"
 #include "executor/resident.h"
+#include "index/access.h"
+#include "index/search.h"
 #include "planner/hook.h"
 
 /* Each table column can take two of a plan's: its values and its NULLs. */
@@ -76,10 +80,43 @@ static void set_for_now(const char *name, const char *value) {
     set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 }
 
+static bool is_index(Oid relation) {
+    const char kind = get_rel_relkind(relation);
+    return kind == RELKIND_INDEX || kind == RELKIND_PARTITIONED_INDEX;
+}
+
+/* Returns the rows in its segments. */
+static uint64 load_index(Oid relation) {
+    GaAccess access = ga_open_access(relation);
+    uint64 rows = 0;
+    ListCell *cell;
+    if (access.row_security)
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("cannot make \"%s\" resident: row security applies",
+                       RelationGetRelationName(access.index)));
+    foreach (cell, access.leaves) {
+        Relation leaf = index_open(lfirst_oid(cell), NoLock);
+        GaManifest manifest;
+        ga_search(&(GaSearch){.index = leaf, .k = 1});
+        UnlockReleaseBuffer(ga_manifest_read(leaf, &manifest));
+        for (uint32 e = 0; e < manifest.count; e++)
+            rows += manifest.entries[e].rows;
+        index_close(leaf, NoLock);
+    }
+    ga_close_access(&access);
+    return rows;
+}
+
 PG_FUNCTION_INFO_V1(gpuagg_prewarm);
 Datum gpuagg_prewarm(PG_FUNCTION_ARGS) {
     if (PG_ARGISNULL(0))
         PG_RETURN_NULL();
+    if (is_index(PG_GETARG_OID(0))) {
+        if (!PG_ARGISNULL(1))
+            ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                    errmsg("columns cannot be named for an index"));
+        PG_RETURN_INT64((int64)load_index(PG_GETARG_OID(0)));
+    }
     Relation relation = table_open(PG_GETARG_OID(0), AccessShareLock);
     int outer_settings = NewGUCNestLevel();
     set_for_now("gpuagg.residency", "on");
@@ -110,10 +147,17 @@ PG_FUNCTION_INFO_V1(gpuagg_evict);
 Datum gpuagg_evict(PG_FUNCTION_ARGS) {
     Oid relation = PG_GETARG_OID(0);
     if (!GA_OWNS_RELATION(relation, GetUserId()))
-        aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, get_rel_name(relation));
+        aclcheck_error(ACLCHECK_NOT_OWNER, is_index(relation) ? OBJECT_INDEX : OBJECT_TABLE,
+                       get_rel_name(relation));
     GaConnection *connection = ga_connect_or_raise();
-    ga_new_request(connection)->table = (ga_table_key){.database = MyDatabaseId, .relation = relation};
-    uint64 bytes = ga_ask_or_raise(connection, GA_MSG_EVICT).value;
+    uint64 bytes = 0;
+    ListCell *cell;
+    foreach (cell,
+             is_index(relation) ? find_all_inheritors(relation, NoLock, NULL) : list_make1_oid(relation)) {
+        ga_new_request(connection)->table =
+            (ga_table_key){.database = MyDatabaseId, .relation = lfirst_oid(cell)};
+        bytes += ga_ask_or_raise(connection, GA_MSG_EVICT).value;
+    }
     ga_release(connection);
     PG_RETURN_INT64((int64)bytes);
 }

@@ -3,6 +3,8 @@
 
 #include "access/htup_details.h"
 #include "access/relation.h"
+#include "catalog/index.h"
+#include "catalog/pg_authid.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
@@ -12,6 +14,8 @@
 
 #include "client/connection.h"
 #include "executor/resident.h"
+#include "index/handler.h"
+#include "index/search.h"
 
 static ga_status_report fetch_status(void) {
     GaConnection *connection = ga_connect_or_raise();
@@ -48,17 +52,30 @@ Datum gpuagg_status(PG_FUNCTION_ARGS) {
     PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(description), values, nulls)));
 }
 
-static void return_row(FunctionCallInfo fcinfo, Datum *values) {
+/* The last `hidden` columns are NULL. */
+static void return_row(FunctionCallInfo fcinfo, Datum *values, int hidden) {
     ReturnSetInfo *set = (ReturnSetInfo *)fcinfo->resultinfo;
-    tuplestore_putvalues(set->setResult, set->setDesc, values, palloc0(set->setDesc->natts * sizeof(bool)));
+    bool *nulls = palloc0(set->setDesc->natts * sizeof(bool));
+    memset(nulls + set->setDesc->natts - hidden, true, hidden);
+    tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
 }
 
+static Datum milliseconds(uint64 nanoseconds) {
+    return Float8GetDatum((double)nanoseconds / 1e6);
+}
+
+/* The work that one's own search took would tell how common its tokens are among rows that one cannot read.
+ */
 static void return_counters(FunctionCallInfo fcinfo, ga_device_choice device, const ga_counters *counters) {
     return_row(fcinfo,
                (Datum[]){CStringGetTextDatum(ga_device_name(device)), UInt64GetDatum(counters->queries),
                          UInt64GetDatum(counters->failures), UInt64GetDatum(counters->streamed_rows),
                          UInt64GetDatum(counters->resident_rows), UInt64GetDatum(counters->loaded_rows),
-                         UInt64GetDatum(counters->evictions)});
+                         UInt64GetDatum(counters->evictions), UInt64GetDatum(counters->searches),
+                         UInt64GetDatum(counters->postings), milliseconds(counters->load_nanoseconds),
+                         milliseconds(counters->count_nanoseconds),
+                         milliseconds(counters->merge_nanoseconds)},
+               has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS) ? 0 : 4);
 }
 
 PG_FUNCTION_INFO_V1(gpuagg_list_stats);
@@ -73,7 +90,8 @@ Datum gpuagg_list_stats(PG_FUNCTION_ARGS) {
 
 /* Row counts and sizes are shown only to those who could read every row of the column. */
 static bool may_see(const ga_resident_report *report) {
-    Oid relation = report->table.relation;
+    Oid relation =
+        report->column.attnum ? report->table.relation : IndexGetRelation(report->table.relation, true);
     bool missing = false;
     return (pg_class_aclcheck_ext(relation, GetUserId(), ACL_SELECT, &missing) == ACLCHECK_OK ||
             pg_attribute_aclcheck_ext(relation, (AttrNumber)report->column.attnum, GetUserId(), ACL_SELECT,
@@ -104,6 +122,28 @@ static bool is_outranked(const ga_resident_report *reports, size_t count, const 
     return false;
 }
 
+static void return_resident(FunctionCallInfo fcinfo, Relation relation, int attnum,
+                            const ga_resident_report *report, uint64 blocks, uint64 all_blocks) {
+    Form_pg_attribute column = TupleDescAttr(RelationGetDescr(relation), attnum - 1);
+    ga_device_choice device = report->device == GA_DEVICE_GPU ? GA_DEVICE_GPU : GA_DEVICE_CPU;
+    return_row(fcinfo,
+               (Datum[]){ObjectIdGetDatum(report->table.relation), NameGetDatum(&column->attname),
+                         CStringGetTextDatum(ga_device_name(device)), UInt64GetDatum(report->rows),
+                         UInt64GetDatum(blocks), UInt64GetDatum(all_blocks), UInt64GetDatum(report->bytes)},
+               0);
+}
+
+/* Its blocks are those of its segments alone. */
+static void return_index(FunctionCallInfo fcinfo, Relation index, const ga_resident_report *report) {
+    const ga_table_key key = ga_is_similarity_index(index) ? ga_index_key(index) : (ga_table_key){0};
+    if (memcmp(&key, &report->table, sizeof key) != 0)
+        return;
+    GaManifest manifest;
+    UnlockReleaseBuffer(ga_manifest_read(index, &manifest));
+    return_resident(fcinfo, index, 1, report, GA_DIV_UP(report->bytes, BLCKSZ),
+                    GA_DIV_UP(ga_manifest_bytes(&manifest), BLCKSZ));
+}
+
 PG_FUNCTION_INFO_V1(gpuagg_list_resident);
 Datum gpuagg_list_resident(PG_FUNCTION_ARGS) {
     InitMaterializedSRF(fcinfo, 0);
@@ -118,17 +158,11 @@ Datum gpuagg_list_resident(PG_FUNCTION_ARGS) {
         Relation relation = try_relation_open(report->table.relation, AccessShareLock);
         if (!relation)
             continue;
-        if (is_current(relation, report)) {
-            Form_pg_attribute column =
-                TupleDescAttr(RelationGetDescr(relation), (int)report->column.attnum - 1);
-            ga_device_choice device = report->device == GA_DEVICE_GPU ? GA_DEVICE_GPU : GA_DEVICE_CPU;
-            return_row(fcinfo,
-                       (Datum[]){ObjectIdGetDatum(report->table.relation), NameGetDatum(&column->attname),
-                                 CStringGetTextDatum(ga_device_name(device)), UInt64GetDatum(report->rows),
-                                 UInt64GetDatum(report->blocks),
-                                 Int64GetDatum(RelationGetNumberOfBlocks(relation)),
-                                 UInt64GetDatum(report->bytes)});
-        }
+        if (report->column.attnum == 0)
+            return_index(fcinfo, relation, report);
+        else if (is_current(relation, report))
+            return_resident(fcinfo, relation, (int)report->column.attnum, report, report->blocks,
+                            RelationGetNumberOfBlocks(relation));
         relation_close(relation, AccessShareLock);
     }
     ga_release(connection);

@@ -72,7 +72,7 @@ class ClusterTest(unittest.TestCase):
 
     def stats(self) -> dict[str, int]:
         row = self.db.record(f"SELECT * FROM gpuagg_stats WHERE device = '{self.options.device}'")
-        return {name: int(value or 0) for name, value in row.items() if name != "device"}
+        return {name: int(float(value or 0)) for name, value in row.items() if name != "device"}
 
     def offloaded_node(self, sql: str, session: Session | None = None) -> Node:
         """Runs a query under EXPLAIN ANALYZE, and fails unless the device under test did it."""

@@ -1,0 +1,22 @@
+/* What an index scan's plan node can tell the access method, and the other way round. */
+#ifndef GA_HINTS_H
+#define GA_HINTS_H
+
+#include "extension/compat.h"
+
+#include "access/genam.h"
+
+typedef struct GaScanLink GaScanLink;
+
+void ga_install_executor_hook(void);
+
+/* NULL if the scan belongs to no plan node that is known. */
+GaScanLink *ga_find_link(IndexScanDesc scan);
+
+/* How many rows the LIMIT above the scan now wants, or 0 if that is not known. */
+uint64 ga_rows_wanted(const GaScanLink *link);
+
+/* Gives the plan node the distance of the row that the scan is about to return. */
+void ga_hand_over_distance(const GaScanLink *link, Datum distance, bool null);
+
+#endif

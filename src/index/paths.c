@@ -1,0 +1,71 @@
+/* What the planner needs to know about the index. */
+#include "index/handler.h"
+
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/paths.h"
+#include "utils/selfuncs.h"
+
+#include "index/search.h"
+
+/* In units of cpu_operator_cost: one search, each row of the index in it, and each key that it returns. */
+#define SEARCH_COST 1000
+#define ROW_COST 0.04
+#define KEY_COST 10
+
+/* Reading the index's pages for a large batch of keys takes this many times as long as a search on a device.
+ */
+#define LARGE_BATCH_FACTOR 20
+
+void ga_cost_estimate(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup_cost,
+                      Cost *total_cost, Selectivity *selectivity, double *correlation, double *pages) {
+    GenericCosts generic = {0};
+    genericcostestimate(root, path, loop_count, &generic);
+    const Cost search = (SEARCH_COST + ROW_COST * path->indexinfo->tuples) * cpu_operator_cost;
+    const double keys = generic.numIndexTuples, large_batches = keys / ga_most_keys();
+    *startup_cost = generic.indexStartupCost + search;
+    *total_cost = *startup_cost + keys * (cpu_index_tuple_cost + KEY_COST * cpu_operator_cost) +
+                  large_batches * LARGE_BATCH_FACTOR * search;
+    *selectivity = generic.indexSelectivity;
+    *correlation = 0;
+    *pages = 1;
+
+    /* With no operator, the planner may want an index-only scan of no columns, which this index cannot give.
+     */
+    if (!path->indexclauses && !path->indexorderbys) {
+        *startup_cost = *total_cost = 1e30;
+        GA_DISABLE_PATH(&path->path);
+    }
+}
+
+#if PG_VERSION_NUM < 170000
+
+static set_rel_pathlist_hook_type next_pathlist_hook;
+
+/* These versions use an index for a distance only if it gives every sort key. The first is enough. */
+static void add_paths_for_first_key(PlannerInfo *root, RelOptInfo *table, Index number,
+                                    RangeTblEntry *entry) {
+    List *all_keys = root->query_pathkeys, *all_indexes = table->indexlist, *ours = NIL;
+    ListCell *cell;
+    if (next_pathlist_hook)
+        next_pathlist_hook(root, table, number, entry);
+    if (list_length(all_keys) < 2 || entry->inh || entry->tablesample || IS_DUMMY_REL(table))
+        return;
+    foreach (cell, all_indexes)
+        if (lfirst_node(IndexOptInfo, cell)->amcostestimate == ga_cost_estimate)
+            ours = lappend(ours, lfirst(cell));
+    root->query_pathkeys = list_make1(linitial(all_keys));
+    table->indexlist = ours;
+    create_index_paths(root, table);
+    root->query_pathkeys = all_keys;
+    table->indexlist = all_indexes;
+}
+
+#endif
+
+void ga_install_path_hook(void) {
+#if PG_VERSION_NUM < 170000
+    next_pathlist_hook = set_rel_pathlist_hook;
+    set_rel_pathlist_hook = add_paths_for_first_key;
+#endif
+}

@@ -1,0 +1,76 @@
+#include "index/search.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "extension/settings.h"
+
+/* Searching this much in the backend is as quick as asking the service. */
+#define SMALL_INDEX_BYTES (128 * 1024)
+
+/* For each key: the answer, one segment's answer, and room for four candidates. */
+#define BYTES_PER_KEY (6 * sizeof(uint64))
+
+uint32 ga_most_keys(void) {
+    return (uint32)Min(Max((size_t)work_mem * 1024 / BYTES_PER_KEY, 16 * GA_MAX_DEVICE_KEYS), 1 << 22);
+}
+
+uint32 ga_more_keys(uint32 k) {
+    const uint32 most = k < GA_MAX_DEVICE_KEYS ? GA_MAX_DEVICE_KEYS : ga_most_keys();
+    return Min(Max(k * 8, 64), most);
+}
+
+ga_table_key ga_index_key(Relation index) {
+    return (ga_table_key){
+        .database = MyDatabaseId, .relation = RelationGetRelid(index), .file = GA_FILE_OF(index)};
+}
+
+static bool wants_device(const GaSearch *search, const GaManifest *manifest) {
+    if (manifest->count == 0 || search->k > GA_MAX_DEVICE_KEYS)
+        return false;
+    return search->nprobes == 0 || ga_settings.mode >= GA_MODE_FORCE ||
+           (ga_settings.mode == GA_MODE_AUTO &&
+            ga_manifest_bytes(manifest) * search->nprobes > SMALL_INDEX_BYTES);
+}
+
+static BlockNumber search_segments(const GaSearch *search, const GaManifest *manifest) {
+    if (wants_device(search, manifest)) {
+        const char *obstacle = NULL;
+        const BlockNumber changed = ga_search_remotely(search, manifest, &obstacle);
+        if (!obstacle)
+            return changed;
+        if (search->nprobes == 0)
+            ereport(
+                ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("cannot make \"%s\" resident: %s", RelationGetRelationName(search->index), obstacle));
+        if (ga_settings.mode == GA_MODE_REQUIRE)
+            ga_raise_required(obstacle);
+    }
+    return ga_search_locally(search, manifest);
+}
+
+/* No lock is held while the segments are read. If one has been replaced meanwhile, the search starts again.
+ */
+void ga_search(const GaSearch *search) {
+    MemoryContext memory =
+        AllocSetContextCreate(CurrentMemoryContext, "gpuagg search", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext outer = MemoryContextSwitchTo(memory);
+    BlockNumber changed = InvalidBlockNumber;
+    for (uint64 serial = 0;; MemoryContextReset(memory)) {
+        GaManifest manifest;
+        Buffer meta = ga_manifest_read(search->index, &manifest);
+        const GaTail tail =
+            ga_tail_read(search->index, manifest.meta.tail_first, manifest.meta.tail_last + 1);
+        UnlockReleaseBuffer(meta);
+        if (BlockNumberIsValid(changed) && manifest.meta.serial == serial)
+            ga_raise_corrupt(search->index, changed);
+        serial = manifest.meta.serial;
+        changed = search_segments(search, &manifest);
+        if (!BlockNumberIsValid(changed)) {
+            ga_search_tail(search, &tail);
+            break;
+        }
+    }
+    MemoryContextSwitchTo(outer);
+    MemoryContextDelete(memory);
+}

@@ -1,0 +1,40 @@
+/* Finds the first k keys of an index, for one probe or many. */
+#ifndef GA_INDEX_SEARCH_H
+#define GA_INDEX_SEARCH_H
+
+#include "index/manifest.h"
+#include "index/tail.h"
+
+typedef struct {
+    Relation index;
+    ga_metric metric;
+    uint32 k, nprobes, ntokens;
+    const ga_probe *probes;
+    const uint64 *tokens; /* each probe's ascending */
+    uint64 *keys;         /* the answer: k for each probe, in order, filled up with GA_NO_KEY */
+} GaSearch;
+
+/* On a device if it can, and otherwise in this backend. With no probes, it only makes the index resident. */
+void ga_search(const GaSearch *search);
+
+/* The most keys that one search is to be asked for. */
+uint32 ga_most_keys(void);
+
+/* How many to ask for when k were not enough. */
+uint32 ga_more_keys(uint32 k);
+
+ga_table_key ga_index_key(Relation index);
+
+/*
+ * Each of these searches the segments. A page that is not as the manifest says stops it, and it returns that
+ * block: either the index has changed since, or it is damaged. Otherwise it returns InvalidBlockNumber.
+ */
+BlockNumber ga_search_locally(const GaSearch *search, const GaManifest *manifest);
+
+/* Sets *obstacle if the service did not do it. */
+BlockNumber ga_search_remotely(const GaSearch *search, const GaManifest *manifest, const char **obstacle);
+
+/* Merges the tail's rows into the keys. */
+void ga_search_tail(const GaSearch *search, const GaTail *tail);
+
+#endif

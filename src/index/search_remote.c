@@ -1,0 +1,70 @@
+/* Has the service search the segments, and sends it those that it lacks. */
+#include "index/search.h"
+
+#include "client/connection.h"
+
+static void write_request(GaConnection *connection, const GaSearch *search, const GaManifest *manifest,
+                          const ga_search_request *head) {
+    ga_request *outer = ga_new_request(connection);
+    ga_search_request *request = (ga_search_request *)(outer + 1);
+    outer->table = ga_index_key(search->index);
+    *request = *head;
+    for (uint32 e = 0; e < manifest->count; e++)
+        memcpy(ga_search_blobs(request) + e * GA_BLOBS_PER_SEGMENT, manifest->entries[e].blobs,
+               sizeof manifest->entries[e].blobs);
+    if (search->nprobes > 0) {
+        memcpy(ga_search_probes(request), search->probes, search->nprobes * sizeof(ga_probe));
+        memcpy(ga_search_tokens(request), search->tokens, search->ntokens * sizeof(uint64));
+    }
+}
+
+static BlockNumber send_piece(GaConnection *connection, Relation index, const GaManifest *manifest,
+                              const ga_message *wanted) {
+    const uint32 number = wanted->number / GA_BLOBS_PER_SEGMENT;
+    const ga_blob *blob = number < manifest->count
+                              ? &manifest->entries[number].blobs[wanted->number % GA_BLOBS_PER_SEGMENT]
+                              : NULL;
+    if (!blob || wanted->value >= blob->bytes) {
+        ga_set_failure(connection, GA_CANNOT_RUN, "the service asked for what the index does not have");
+        return InvalidBlockNumber;
+    }
+    const BlockNumber changed =
+        ga_blob_read(index, blob, wanted->value, Min(blob->bytes - wanted->value, GA_EXCHANGE_BYTES),
+                     connection->segment + GA_EXCHANGE_OFFSET);
+    if (!BlockNumberIsValid(changed))
+        ga_send(connection, &(ga_message){.type = GA_MSG_BATCH});
+    return changed;
+}
+
+BlockNumber ga_search_remotely(const GaSearch *search, const GaManifest *manifest, const char **obstacle) {
+    const ga_search_request head = {.nblobs = manifest->count * GA_BLOBS_PER_SEGMENT,
+                                    .nprobes = search->nprobes,
+                                    .ntokens = search->ntokens,
+                                    .k = search->k,
+                                    .metric = search->metric};
+    if (!ga_search_fits(&head)) {
+        *obstacle = "the index has too many segments; rebuild it with more maintenance_work_mem";
+        return InvalidBlockNumber;
+    }
+    GaConnection *connection = ga_connect(true);
+    if (!connection->failed)
+        write_request(connection, search, manifest, &head);
+    ga_message reply;
+    ga_send(connection, &(ga_message){.type = GA_MSG_SEARCH});
+    while (ga_receive(connection, GA_MSG_WANTED, &reply) && reply.number != GA_NO_BLOB) {
+        const BlockNumber changed = send_piece(connection, search->index, manifest, &reply);
+        if (BlockNumberIsValid(changed)) {
+            ga_disconnect(connection);
+            return changed;
+        }
+    }
+    if (connection->failed && connection->failure.number == GA_DATA_ERROR)
+        ga_raise_corrupt(search->index, manifest->meta.manifest.block);
+    if (connection->failed)
+        *obstacle = connection->failure.text;
+    else if (search->nprobes > 0)
+        memcpy(search->keys, connection->segment + GA_EXCHANGE_OFFSET,
+               (size_t)search->nprobes * search->k * sizeof(uint64));
+    ga_release(connection);
+    return InvalidBlockNumber;
+}

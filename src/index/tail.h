@@ -1,0 +1,42 @@
+/* Recent rows, with their tokens, in a ring of pages. */
+#ifndef GA_TAIL_H
+#define GA_TAIL_H
+
+#include "index/page.h"
+#include "index/tokens.h"
+
+/* A row's length above its position. Segments hold their rows in this order. */
+static inline uint64 ga_row_word(const GaTokens *tokens, uint64 position) {
+    return ga_key(tokens ? tokens->count + 1 : 0, position);
+}
+
+static inline uint32 ga_row_word_length(uint64 word) {
+    return ga_key_grade(word);
+}
+
+static inline uint32 ga_row_word_tokens(uint64 word) {
+    return Max(ga_row_word_length(word), 1) - 1;
+}
+
+/* For each row, its word and then its tokens. */
+typedef struct {
+    uint64 *words, *end;
+    uint32 rows;
+} GaTail;
+
+static inline const uint64 *ga_tail_next(const uint64 *row) {
+    return row + 1 + ga_row_word_tokens(*row);
+}
+
+/* Reads the pages numbered from `first` and before `end`. The caller's locks must keep them from reuse. */
+GaTail ga_tail_read(Relation index, uint64 first, uint64 end);
+
+bool ga_tail_can_hold(Relation index, const GaTokens *tokens);
+
+/* Adds a row, with NULL for the tokens of a NULL. Returns the pages in use, or 0 if there is no room. */
+uint32 ga_tail_append(Relation index, const GaTokens *tokens, uint64 position);
+
+/* Makes later rows go to a new page, if there are rows on the last. Returns false if there is no room. */
+bool ga_tail_seal(Relation index);
+
+#endif

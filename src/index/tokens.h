@@ -1,0 +1,40 @@
+/* A value as the set of tokens that distances are measured over. */
+#ifndef GA_TOKENS_H
+#define GA_TOKENS_H
+
+#include "extension/compat.h"
+
+/* It can be filled again and again, and grows in the memory context that it was made in. */
+typedef struct {
+    uint64 *items; /* distinct and ascending */
+    uint32 count, capacity;
+} GaTokens;
+
+GaTokens ga_tokens_create(void);
+
+/* Of text, its trigrams; of an array, its elements that are not NULL. */
+void ga_tokenize(GaTokens *tokens, Datum value, Oid type, Oid collation);
+
+/* The same for an index's values and probes, which must be within its limits. */
+void ga_tokenize_for_index(GaTokens *tokens, Datum value, Relation index);
+
+/* How many bytes a token of this type needs, or 0 if the type has no tokens. */
+uint32 ga_token_width(Oid type);
+
+uint32 ga_shared_tokens(const uint64 *a, uint32 a_count, const uint64 *b, uint32 b_count);
+
+/* Makes room for more. To do so it may sort those that are there, and drop repeats. */
+void ga_tokens_grow(GaTokens *tokens);
+
+static inline void ga_tokens_add(GaTokens *tokens, uint64 token) {
+    if (unlikely(tokens->count == tokens->capacity))
+        ga_tokens_grow(tokens);
+    tokens->items[tokens->count++] = token;
+}
+
+/* Adds the trigrams that pg_trgm finds in the text. */
+void ga_add_trigrams(GaTokens *tokens, const char *text, size_t bytes);
+
+void ga_sort_words(uint64 *words, size_t count);
+
+#endif

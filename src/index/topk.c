@@ -1,0 +1,233 @@
+/* gpuagg_topk(): many look-ups in one call. */
+#include "index/access.h"
+
+#include "access/genam.h"
+#include "access/table.h"
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/predicate.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "index/search.h"
+
+#define MAX_K 100000
+
+/* A batch stops growing at so many keys or tokens, which leaves room in a request for any one more probe. */
+#define BATCH_KEYS (1 << 17)
+#define BATCH_TOKENS (1 << 17)
+
+/* Below a position, for sorting: which of a batch's keys it came from. */
+#define PLACE_BITS 24
+
+typedef struct {
+    uint32 grade;
+    Oid leaf;
+    ItemPointerData tid;
+} Match;
+
+typedef struct {
+    int number;
+    uint32 first_token, ntokens;
+    Match *matches; /* the best of the earlier leaves, in order, and then those found in this one */
+    uint32 nmatches;
+
+    /* In the leaf that is being searched. */
+    uint64 from;
+    uint32 nfound;
+} Lookup;
+
+typedef struct {
+    GaAccess access;
+    uint32 k;
+    uint64 to;
+    FmgrInfo input;
+    Oid input_parameter;
+
+    Lookup *lookups;
+    uint32 nlookups;
+    StringInfoData tokens;
+} Call;
+
+static uint32 token_count(const Call *call) {
+    return (uint32)call->tokens.len / sizeof(uint64);
+}
+
+static void add_lookup(Call *call, int number, Datum query, GaTokens *tokens) {
+    if (call->access.index->rd_opcintype[0] != TEXTOID)
+        query = InputFunctionCall(&call->input, TextDatumGetCString(query), call->input_parameter, -1);
+    ga_tokenize_for_index(tokens, query, call->access.index);
+    call->lookups[call->nlookups++] =
+        (Lookup){.number = number,
+                 .first_token = token_count(call),
+                 .ntokens = tokens->count,
+                 .matches = palloc(call->k * Min(list_length(call->access.leaves), 2) * sizeof(Match))};
+    appendBinaryStringInfo(&call->tokens, (const char *)tokens->items, (int)(tokens->count * sizeof(uint64)));
+}
+
+static int compare_matches(const void *left, const void *right) {
+    const Match *a = left, *b = right;
+    if (a->grade != b->grade)
+        return a->grade < b->grade ? -1 : 1;
+    if (a->leaf != b->leaf)
+        return a->leaf < b->leaf ? -1 : 1;
+    return ItemPointerCompare((ItemPointer)&a->tid, (ItemPointer)&b->tid);
+}
+
+static void keep_best(Lookup *lookup, uint32 k) {
+    if (lookup->nmatches > 0)
+        qsort(lookup->matches, lookup->nmatches + lookup->nfound, sizeof(Match), compare_matches);
+    lookup->nmatches = Min(lookup->nmatches + lookup->nfound, k);
+}
+
+/* The table is visited in order of position, so each page is fetched once. */
+static ItemPointerData *visible_tids(const Call *call, Relation leaf, const uint64 *keys, uint32 nkeys) {
+    uint64 *sorted = palloc(nkeys * sizeof *sorted), *positions = palloc(nkeys * sizeof *positions);
+    ItemPointerData *tids = palloc0(nkeys * sizeof *tids), *in_order = palloc(nkeys * sizeof *in_order);
+    uint32 count = 0;
+    for (uint32 i = 0; i < nkeys; i++)
+        if (keys[i] != GA_NO_KEY)
+            sorted[count++] = ga_key_position(keys[i]) << PLACE_BITS | i;
+    ga_sort_words(sorted, count);
+    for (uint32 i = 0; i < count; i++)
+        positions[i] = sorted[i] >> PLACE_BITS;
+    ga_find_visible(&call->access, leaf, positions, count, in_order);
+    for (uint32 i = 0; i < count; i++)
+        tids[sorted[i] % GA_BIT(PLACE_BITS)] = in_order[i];
+    return tids;
+}
+
+/* Fetches the next k keys for each of the look-ups. Those that need no more are replaced by NULL. */
+static void search_once(const Call *call, Relation leaf, Relation index, Lookup **lookups, uint32 count,
+                        uint32 k) {
+    ga_probe *probes = palloc(count * sizeof *probes);
+    uint64 *keys = palloc((size_t)count * k * sizeof *keys);
+    for (uint32 i = 0; i < count; i++)
+        probes[i] = (ga_probe){.from = lookups[i]->from,
+                               .to = call->to,
+                               .first_token = lookups[i]->first_token,
+                               .ntokens = lookups[i]->ntokens};
+    ga_search(&(GaSearch){.index = index,
+                          .metric = GA_METRIC_JACCARD,
+                          .k = k,
+                          .nprobes = count,
+                          .ntokens = token_count(call),
+                          .probes = probes,
+                          .tokens = (const uint64 *)call->tokens.data,
+                          .keys = keys});
+    const ItemPointerData *tids = visible_tids(call, leaf, keys, count * k);
+    for (uint32 i = 0; i < count; i++, keys += k, tids += k) {
+        Lookup *lookup = lookups[i];
+        for (uint32 n = 0; n < k && lookup->nfound < call->k; n++)
+            if (ItemPointerIsValid(&tids[n]))
+                lookup->matches[lookup->nmatches + lookup->nfound++] =
+                    (Match){ga_key_grade(keys[n]), RelationGetRelid(leaf), tids[n]};
+        lookup->from = keys[k - 1] + 1;
+        if (lookup->nfound == call->k || keys[k - 1] == GA_NO_KEY)
+            lookups[i] = NULL;
+    }
+}
+
+/* Look-ups that were given rows which the user cannot see go round again, for more each time. */
+static void search_leaf(const Call *call, Relation leaf, Relation index) {
+    MemoryContext memory =
+        AllocSetContextCreate(CurrentMemoryContext, "gpuagg round", ALLOCSET_DEFAULT_SIZES);
+    Lookup **pending = palloc(call->nlookups * sizeof *pending);
+    uint32 npending = call->nlookups;
+    for (uint32 i = 0; i < npending; i++) {
+        pending[i] = &call->lookups[i];
+        pending[i]->from = pending[i]->nfound = 0;
+    }
+    PredicateLockRelation(index, GetActiveSnapshot());
+    pgstat_count_index_scan(index);
+    for (uint32 k = call->k; npending > 0; k = ga_more_keys(k)) {
+        const uint32 at_once = Max(BATCH_KEYS / (k + 1), 1);
+        for (uint32 first = 0; first < npending; first += at_once) {
+            MemoryContext outer = MemoryContextSwitchTo(memory);
+            search_once(call, leaf, index, pending + first, Min(npending - first, at_once), k);
+            MemoryContextSwitchTo(outer);
+            MemoryContextReset(memory);
+        }
+        uint32 left = 0;
+        for (uint32 i = 0; i < npending; i++)
+            if (pending[i])
+                pending[left++] = pending[i];
+        npending = left;
+    }
+    for (uint32 i = 0; i < call->nlookups; i++)
+        keep_best(&call->lookups[i], call->k);
+    pfree(pending);
+    MemoryContextDelete(memory);
+}
+
+static void run_batch(const Call *call, ReturnSetInfo *set) {
+    ListCell *cell;
+    foreach (cell, call->access.leaves) {
+        Relation index = index_open(lfirst_oid(cell), NoLock),
+                 leaf = table_open(index->rd_index->indrelid, NoLock);
+        search_leaf(call, leaf, index);
+        table_close(leaf, NoLock);
+        index_close(index, NoLock);
+    }
+    for (const Lookup *lookup = call->lookups; lookup < call->lookups + call->nlookups; lookup++)
+        for (const Match *match = lookup->matches; match < lookup->matches + lookup->nmatches; match++)
+            tuplestore_putvalues(
+                set->setResult, set->setDesc,
+                (Datum[]){Int32GetDatum(lookup->number), ObjectIdGetDatum(match->leaf),
+                          PointerGetDatum(&match->tid),
+                          Float4GetDatum(ga_grade_distance(GA_METRIC_JACCARD, match->grade))},
+                (bool[]){false, false, false, match->grade == GA_GRADE_NULL});
+}
+
+static void run_queries(Call *call, ArrayType *queries, ReturnSetInfo *set) {
+    MemoryContext memory =
+        AllocSetContextCreate(CurrentMemoryContext, "gpuagg batch", ALLOCSET_DEFAULT_SIZES);
+    ArrayIterator iterator = array_create_iterator(queries, 0, NULL);
+    const int total = ArrayGetNItems(ARR_NDIM(queries), ARR_DIMS(queries));
+    const uint32 most = Min(Max(BATCH_KEYS / (call->k + 1), 1), BATCH_TOKENS / 8);
+    GaTokens tokens = ga_tokens_create();
+    MemoryContext outer = MemoryContextSwitchTo(memory);
+    for (int done = 0; done < total; MemoryContextReset(memory)) {
+        call->lookups = palloc(Min(most, (uint32)total) * sizeof(Lookup));
+        call->nlookups = 0;
+        initStringInfo(&call->tokens);
+        while (done < total && call->nlookups < most && token_count(call) < BATCH_TOKENS) {
+            Datum query;
+            bool null;
+            CHECK_FOR_INTERRUPTS();
+            array_iterate(iterator, &query, &null);
+            done++;
+            if (!null)
+                add_lookup(call, done, query, &tokens);
+        }
+        run_batch(call, set);
+    }
+    MemoryContextSwitchTo(outer);
+    MemoryContextDelete(memory);
+}
+
+PG_FUNCTION_INFO_V1(gpuagg_topk);
+Datum gpuagg_topk(PG_FUNCTION_ARGS) {
+    InitMaterializedSRF(fcinfo, 0);
+    if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
+        PG_RETURN_VOID();
+    if (PG_ARGISNULL(2) || PG_GETARG_INT32(2) < 0 || PG_GETARG_INT32(2) > MAX_K)
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("k must be between 0 and %d", MAX_K));
+    Call call = {.access = ga_open_access(PG_GETARG_OID(0)), .k = PG_GETARG_UINT32(2), .to = GA_NO_KEY};
+    const float4 most = PG_ARGISNULL(3) ? 1 : PG_GETARG_FLOAT4(3);
+    if (!PG_ARGISNULL(3))
+        call.to = ga_key(most < 1 ? (uint32)(Max(most, 0) * GA_GRADE_UNRELATED) : GA_GRADE_UNRELATED,
+                         GA_LAST_POSITION);
+    Oid input;
+    getTypeInputInfo(call.access.index->rd_opcintype[0], &input, &call.input_parameter);
+    fmgr_info(input, &call.input);
+    if (call.k > 0 && !(most < 0))
+        run_queries(&call, PG_GETARG_ARRAYTYPE_P(1), (ReturnSetInfo *)fcinfo->resultinfo);
+    ga_close_access(&call.access);
+    PG_RETURN_VOID();
+}
