@@ -46,10 +46,8 @@ const char *ga_residency_obstacle(Relation table, Snapshot snapshot) {
         return "the transaction is serializable";
     if (snapshot && snapshot->snapshot_type != SNAPSHOT_MVCC)
         return "the snapshot is not an MVCC snapshot";
-#if GA_HAS_OLD_SNAPSHOT_THRESHOLD
-    if (old_snapshot_threshold >= 0)
+    if (GA_SNAPSHOTS_EXPIRE)
         return "old_snapshot_threshold is set";
-#endif
     return NULL;
 }
 

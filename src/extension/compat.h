@@ -62,4 +62,10 @@
 #define GA_HAS_READ_STREAMS (PG_VERSION_NUM >= 170000)
 #define GA_HAS_OLD_SNAPSHOT_THRESHOLD (PG_VERSION_NUM < 170000)
 
+#if GA_HAS_OLD_SNAPSHOT_THRESHOLD
+#define GA_SNAPSHOTS_EXPIRE (old_snapshot_threshold >= 0)
+#else
+#define GA_SNAPSHOTS_EXPIRE false
+#endif
+
 #endif

@@ -3,6 +3,7 @@
 #include "access/relation.h"
 #include "access/table.h"
 #include "access/tableam.h"
+#include "access/xact.h"
 #include "access/xlog.h"
 #include "catalog/index.h"
 #include "catalog/objectaddress.h"
@@ -123,6 +124,24 @@ static void apply_policies(const GaAccess *access, Relation leaf, ItemPointerDat
     SPI_finish();
 }
 
+/*
+ * On an all-visible page, a line that holds a tuple needs no further look. Sets those TIDs, for the positions
+ * that share the first one's block, and returns how many those are.
+ */
+static uint32 take_settled(Relation leaf, const uint64 *positions, uint32 count, ItemPointerData *tids) {
+    const BlockNumber block = (BlockNumber)(positions[0] / GA_BLOCK_POSITIONS);
+    Buffer buffer = ga_lock_block(leaf, block, BUFFER_LOCK_SHARE);
+    Page page = BufferGetPage(buffer);
+    const uint64 first = (uint64)block * GA_BLOCK_POSITIONS;
+    const OffsetNumber lines = PageIsAllVisible(page) ? PageGetMaxOffsetNumber(page) : 0;
+    uint32 i = 0;
+    for (uint64 line; i < count && (line = positions[i] - first) < GA_BLOCK_POSITIONS; i++)
+        if (line >= FirstOffsetNumber && line <= lines && ItemIdIsNormal(PageGetItemId(page, line)))
+            ItemPointerSet(&tids[i], block, line);
+    UnlockReleaseBuffer(buffer);
+    return i;
+}
+
 /* The index holds the root of each chain of updates, and the fetch moves the TID on to the visible version.
  */
 void ga_find_visible(const GaAccess *access, Relation leaf, const uint64 *positions, uint32 count,
@@ -130,13 +149,18 @@ void ga_find_visible(const GaAccess *access, Relation leaf, const uint64 *positi
     IndexFetchTableData *fetch = table_index_fetch_begin(leaf);
     TupleTableSlot *slot = table_slot_create(leaf, NULL);
     Snapshot snapshot = GetActiveSnapshot();
+    /* Serializable transactions must lock what they read. On a standby, a page's flag can run ahead. */
+    const bool trusts_pages = leaf->rd_tableam == GetHeapamTableAmRoutine() && !IsolationIsSerializable() &&
+                              !snapshot->takenDuringRecovery && !GA_SNAPSHOTS_EXPIRE;
+    memset(tids, 0, count * sizeof *tids);
+    for (uint32 i = 0; i < count && trusts_pages; i += take_settled(leaf, positions + i, count - i, tids + i))
+        CHECK_FOR_INTERRUPTS();
     for (uint32 i = 0; i < count; i++) {
-        bool again = false;
+        if (ItemPointerIsValid(&tids[i]))
+            continue;
         CHECK_FOR_INTERRUPTS();
         tids[i] = ga_tid_at(positions[i]);
-        if (i > 0 && positions[i] == positions[i - 1])
-            tids[i] = tids[i - 1];
-        else if (!table_index_fetch_tuple(fetch, &tids[i], snapshot, slot, &again, NULL))
+        if (!table_index_fetch_tuple(fetch, &tids[i], snapshot, slot, &(bool){false}, NULL))
             ItemPointerSetInvalid(&tids[i]);
     }
     ExecDropSingleTupleTableSlot(slot);

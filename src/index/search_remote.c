@@ -2,6 +2,7 @@
 #include "index/search.h"
 
 #include "client/connection.h"
+#include "extension/settings.h"
 
 static void write_request(GaConnection *connection, const GaSearch *search, const GaManifest *manifest,
                           const ga_search_request *head) {
@@ -41,7 +42,8 @@ BlockNumber ga_search_remotely(const GaSearch *search, const GaManifest *manifes
                                     .nprobes = search->nprobes,
                                     .ntokens = search->ntokens,
                                     .k = search->k,
-                                    .metric = search->metric};
+                                    .metric = search->metric,
+                                    .insists = search->nprobes == 0 || ga_settings.mode >= GA_MODE_FORCE};
     if (!ga_search_fits(&head)) {
         *obstacle = "the index has too many segments; rebuild it with more maintenance_work_mem";
         return InvalidBlockNumber;

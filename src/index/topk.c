@@ -16,7 +16,7 @@
 
 #include "index/search.h"
 
-#define MAX_K 100000
+#define MAX_K 10000
 
 /* A batch stops growing at so many keys or tokens, which leaves room in a request for any one more probe. */
 #define BATCH_KEYS (1 << 17)
@@ -85,6 +85,26 @@ static void keep_best(Lookup *lookup, uint32 k) {
     lookup->nmatches = Min(lookup->nmatches + lookup->nfound, k);
 }
 
+/* A radix sort, since comparing takes longer than everything else that is done for a key. */
+static uint64 *sort_by_position(uint64 *words, uint32 count) {
+    uint64 *spare = palloc(count * sizeof *spare), differing = 0;
+    for (uint32 i = 0; i < count; i++)
+        differing |= words[i] ^ words[0];
+    for (int shift = PLACE_BITS; shift < 64 && differing >> shift; shift += 8) {
+        uint32 starts[257] = {0};
+        for (uint32 i = 0; i < count; i++)
+            starts[(uint8)(words[i] >> shift) + 1]++;
+        for (int digit = 0; digit < 256; digit++)
+            starts[digit + 1] += starts[digit];
+        for (uint32 i = 0; i < count; i++)
+            spare[starts[(uint8)(words[i] >> shift)]++] = words[i];
+        uint64 *sorted = spare;
+        spare = words;
+        words = sorted;
+    }
+    return words;
+}
+
 /* The table is visited in order of position, so each page is fetched once. */
 static ItemPointerData *visible_tids(const Call *call, Relation leaf, const uint64 *keys, uint32 nkeys) {
     uint64 *sorted = palloc(nkeys * sizeof *sorted), *positions = palloc(nkeys * sizeof *positions);
@@ -93,7 +113,7 @@ static ItemPointerData *visible_tids(const Call *call, Relation leaf, const uint
     for (uint32 i = 0; i < nkeys; i++)
         if (keys[i] != GA_NO_KEY)
             sorted[count++] = ga_key_position(keys[i]) << PLACE_BITS | i;
-    ga_sort_words(sorted, count);
+    sorted = sort_by_position(sorted, count);
     for (uint32 i = 0; i < count; i++)
         positions[i] = sorted[i] >> PLACE_BITS;
     ga_find_visible(&call->access, leaf, positions, count, in_order);

@@ -9,6 +9,10 @@
 /* A launch has at most this many items for each block that the device runs, so that a cancel is soon seen. */
 #define ITEMS_PER_BLOCK 16
 
+/* Loading an index takes far longer than searching it in the backend, so two must not keep evicting each
+ * other. */
+#define RECENT_NANOSECONDS UINT64_C(10000000000)
+
 typedef struct {
     ga_peer *peer;
     ga_device *device;
@@ -109,8 +113,9 @@ static void hold_blobs(search *self) {
     if (missing)
         ga_blobs_drop_unused(self->device, &self->index);
     ga_unlock();
-    if (missing &&
-        (total > self->device->cache_limit || !ga_cache_make_room(self->device, missing, UINT64_MAX)))
+    const uint64_t before =
+        self->request->insists ? UINT64_MAX : self->started_at - GA_MIN(self->started_at, RECENT_NANOSECONDS);
+    if (missing && (total > self->device->cache_limit || !ga_cache_make_room(self->device, missing, before)))
         ga_fail(GA_NO_MEMORY, "the index does not fit in gpuagg.cache_size");
     for (uint32_t b = 0; b < count; b++)
         if (wanted[b].bytes && !self->blobs[b])

@@ -7,7 +7,7 @@
 #define GA_LANE_VALUES (GA_PACKET_ROWS / GA_LANES)
 
 #if GA_LANES == 1
-#define GA_EACH_VALUE(i, count) for (uint32_t i = 0; i < (count); i++)
+#define GA_EACH_VALUE(i, count) _Pragma("GCC unroll 8") for (uint32_t i = 0; i < (count); i++)
 #else
 /* A constant bound lets the compiler unroll the loop and keep the values in registers. */
 #define GA_EACH_VALUE(i, count)                                                                              \

@@ -26,7 +26,7 @@ typedef enum {
 typedef struct {
     uint32_t nblobs, nprobes, ntokens;
     uint32_t k, metric;
-    uint32_t unused;
+    uint32_t insists; /* on room in the cache, even if that evicts what was used a moment ago */
 } ga_search_request;
 
 /* The end of the segment carries pieces of blobs one way, and then k keys for each probe the other. */
