@@ -1,33 +1,36 @@
-"""Runs gpuagg, parallel PostgreSQL and DuckDB on the h2o table, in a throwaway cluster.
+"""Runs gpuagg beside PostgreSQL, DuckDB and pg_trgm, in a throwaway cluster.
 
-A time is planning plus execution under EXPLAIN (ANALYZE, TIMING OFF): the median of five runs,
-or fewer for a slow query, and for PostgreSQL the better of two. Exits 1 if an answer is wrong.
-The cluster is made in TMPDIR, and needs about 300 bytes there for each row.
+A time is planning plus execution under EXPLAIN (ANALYZE, TIMING OFF). docs/benchmarks.md has the
+method. Exits 1 if an answer is wrong. The cluster is made in TMPDIR.
 """
 
 import argparse
 import contextlib
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
+from typing import Any
 
-from bench import h2o, overhead
+from bench import h2o, names, overhead
 from bench.checksum import Checksum
+from bench.loading import row_count, server_settings
 from bench.queries import QuerySections, offloadable, postgres_session
 from bench.report import Report
+from bench.similarity import SimilaritySections
 from bench.writers import WriterSections
+from test.harness import __main__ as by_hand
 from test.harness.cluster import Cluster, running_cluster
-from test.harness.install import CORES, pg_config, temporary_installation
+from test.harness.install import CORES, build_dir, pg_config, temporary_installation
 
 GROUPS = {
     "main": ["duckdb", "postgres", "streaming", "cold", "resident", "bytes"],
     "writers": ["scattered", "append", "unvacuumed", "pgbench"],
     "peers": ["duckdb", "postgres"],
-    "none": [],
+    "similarity": ["search", "codecs", "inserts"],
 }
-GROUPS["all"] = [*GROUPS["main"], "overhead", *GROUPS["writers"]]
+H2O_SECTIONS = ["load", *GROUPS["main"], "overhead", *GROUPS["writers"]]
+GROUPS["all"] = [*H2O_SECTIONS, *GROUPS["similarity"]]
 
 
 def list_of(choices: Collection[str]) -> Callable[[str], list[str]]:
@@ -43,65 +46,77 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     sections = [*GROUPS["all"], *GROUPS]
     add = parser.add_argument
-    add("--rows", type=h2o.row_count, default="2M", help="such as 500k or 100M (default: 2M)")
+    add("--sections", type=list_of(sections), default="main,similarity",
+        help=f"{', '.join(sections)} (default: %(default)s)")  # fmt: skip
     add("--devices", type=list_of(["gpu", "cpu"]), help="default: gpu if there is one, else cpu")
-    add("--sections", type=list_of(sections), default="main", help=", ".join(sections))
+    add("--rows", type=row_count, default="2M", help="of x, such as 500k or 100M (default: 2M)")
     add("--queries", type=list_of(h2o.QUERIES), help="default: all that gpuagg can run")
     add("--postgres-queries", type=list_of(h2o.QUERIES), help="the only ones PostgreSQL runs")
     add("--postgres-cap", type=float, default=8, metavar="SECONDS", help="default: %(default)s")
     add("--duckdb", type=Path, action="append", default=[], metavar="FOLDER",
         help="a folder that holds the duckdb module; may be repeated")  # fmt: skip
-    add("--no-check", action="store_true", help="do not check gpuagg's answers to each query")
+    add("--no-check", action="store_true", help="do not check gpuagg's answers to queries of x")
     add("--append-seconds", type=int, default=60, help="default: %(default)s")
     add("--pgbench-seconds", type=int, default=5, help="for each of 4 runs (default: %(default)s)")
+    names.add_arguments(parser)
+    add("--pair-rows", type=row_count, default=0, metavar="ROWS",
+        help="also search a table with two names in each row")  # fmt: skip
+    add("--build-cap", type=float, default=75, metavar="SECONDS",
+        help="for each of pg_trgm's indexes (default: %(default)s)")  # fmt: skip
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="a server setting")
-    add("--wrap-service", metavar="COMMAND", help="start gpuagg-service under this, such as ncu")
-    add("--then", metavar="COMMAND", help="a shell command to run at the end; psql finds table x")
+    add("--then", metavar="COMMAND", help="a shell command to run at the end, such as psql")
     add("--json", type=Path, metavar="FILE", help="write all results and plan properties here")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--wrap-service", metavar="COMMAND", help="start gpuagg-service under this, such as ncu")
+    add("--keep", action="store_true",
+        help="replace the cluster of scripts/cluster with this one, and leave it up")  # fmt: skip
     return parser.parse_args()
 
 
-@contextlib.contextmanager
-def step(report: Report, title: str) -> Iterator[None]:
-    """Prints how long a step took, and saves the results so far in case the run is cut short."""
-    start = time.monotonic()
-    yield
-    times = " ".join(f"{query}={t.ms:.2f}" for query, t in report.timings.get(title, {}).items())
-    print(f"[{time.monotonic() - start:5.1f} s] {title} {times}".rstrip())
-    report.save()
+def wants(args: argparse.Namespace, sections: Collection[str]) -> bool:
+    return any(section in args.sections for section in sections)
+
+
+def data_bytes(args: argparse.Namespace) -> int:
+    total = 0
+    if wants(args, H2O_SECTIONS):
+        total += args.rows * h2o.BYTES_PER_ROW
+    if wants(args, GROUPS["similarity"]):
+        total += names.data_bytes(args) + args.pair_rows * names.BYTES_PER_PAIR
+    return total
 
 
 def run_query_sections(
     args: argparse.Namespace, cluster: Cluster, report: Report, files: list[Path]
 ) -> None:
-    names = offloadable(cluster, args.queries or list(h2o.QUERIES))
+    queries = offloadable(cluster, args.queries or list(h2o.QUERIES))
     with postgres_session(cluster) as session:
-        checksums = {name: Checksum.of(session, h2o.QUERIES[name]) for name in names}
+        checksums = {name: Checksum.of(session, h2o.QUERIES[name]) for name in queries}
     sections = QuerySections(cluster, report, checksums, not args.no_check)
     if "duckdb" in args.sections:
-        with step(report, "DuckDB"):
+        with report.step("DuckDB"):
             sections.duckdb(args.duckdb, files)
     for file in files:
         file.unlink()
     if "postgres" in args.sections:
-        with step(report, "PostgreSQL"):
-            chosen = [name for name in names if name in (args.postgres_queries or names)]
+        with report.step("PostgreSQL"):
+            chosen = [name for name in queries if name in (args.postgres_queries or queries)]
             sections.postgres(chosen, args.postgres_cap)
     for device in args.devices:
         for section in ("streaming", "cold", "resident"):
             if section in args.sections:
-                with step(report, f"{device} {section}"):
+                with report.step(f"{device} {section}"):
                     sections.gpuagg(device, section)
         if "bytes" in args.sections:
             sections.bytes_per_row(device)
-    report.print_times(names, args.devices)
-    if report.timings and (unchecked := [n for n in names if n not in sections.references]):
+    report.print_times(queries, args.devices)
+    if report.timings and (unchecked := [q for q in queries if q not in sections.references]):
         print(f"no peer gave an answer to check against: {', '.join(unchecked)}")
 
 
 def run_other_sections(args: argparse.Namespace, cluster: Cluster, report: Report) -> None:
     if "overhead" in args.sections:
-        with step(report, "overhead"):
+        with report.step("overhead"):
             overhead.measure(cluster, report)
     writers = WriterSections(cluster, report, args.rows)
     scenarios: dict[str, Callable[[str], None]] = {
@@ -112,8 +127,37 @@ def run_other_sections(args: argparse.Namespace, cluster: Cluster, report: Repor
     }
     for section, scenario in scenarios.items():
         for device in args.devices if section in args.sections else []:
-            with step(report, f"{device} {section}"):
+            with report.step(f"{device} {section}"):
                 scenario(device)
+
+
+def run_h2o(args: argparse.Namespace, cluster: Cluster, report: Report) -> None:
+    with report.step(f"load {args.rows:,} rows"):
+        files = h2o.load(cluster, args.rows)
+    run_query_sections(args, cluster, report, files)
+    run_other_sections(args, cluster, report)
+
+
+def run_similarity(args: argparse.Namespace, cluster: Cluster, report: Report) -> None:
+    with report.step("load names"):
+        tables = [names.load(cluster, args)]
+    if args.pair_rows:
+        with report.step(f"load {args.pair_rows:,} pairs, with generated probes"):
+            tables.append(names.load_pairs(cluster, tables[0], args.pair_rows))
+    report.setup["names"] = {"generated": not args.names, **{t.name: t.rows for t in tables}}
+    for table in tables:
+        sections = SimilaritySections(cluster, report, table, args.devices, args.build_cap)
+        for step, wanted_by in [
+            (sections.scan, ["search", "codecs"]),
+            (sections.build, ["search", "inserts"]),
+            (sections.singles, ["search"]),
+            (sections.batches, ["search"]),
+            (sections.codecs, ["codecs"]),
+            (sections.inserts, ["inserts"]),
+        ]:
+            if wants(args, wanted_by):
+                with report.step(f"{table.name} {step.__name__}"):
+                    step()
 
 
 def run_benchmark(args: argparse.Namespace, cluster: Cluster) -> int:
@@ -123,35 +167,44 @@ def run_benchmark(args: argparse.Namespace, cluster: Cluster) -> int:
     if "gpu" in args.devices and status["device"] != "gpu":
         sys.exit(f"no GPU: {status['no_gpu_reason']}")
     version = pg_config("version")
-    print(f"{args.rows:,} rows, {version}, {CORES} cores, device {status['device_name']}")
+    print(f"{version}, {CORES} cores, device {status['device_name']}")
     setup = {"rows": args.rows, "postgres": version, "cores": CORES, "status": status}
     report = Report(setup, args.json)
-    with step(report, "load"):
-        files = h2o.load(cluster, args.rows)
-    run_query_sections(args, cluster, report, files)
-    run_other_sections(args, cluster, report)
+    if wants(args, H2O_SECTIONS):
+        run_h2o(args, cluster, report)
+    if wants(args, GROUPS["similarity"]):
+        run_similarity(args, cluster, report)
     report.save()
-    wrong = list(report.answers.values()).count(False)
-    print(f"{len(report.answers)} answers checked, {wrong} wrong")
-    return int(wrong > 0)
+    return report.print_verdict()
 
 
-def main() -> int:
-    args = parse_arguments()
-    settings = h2o.server_settings(args.rows) | dict(each.split("=", 1) for each in args.set)
+@contextlib.contextmanager
+def benchmark_cluster(args: argparse.Namespace, settings: dict[str, Any]) -> Iterator[Cluster]:
+    if args.keep:
+        link = build_dir() / "dev-cluster"
+        by_hand.start(link, settings)
+        yield by_hand.find(link)
+        return
     with temporary_installation() as installation:
         if args.wrap_service:
             installation.wrap_service(args.wrap_service)
         with running_cluster(installation, settings) as cluster:
-            try:
-                status = run_benchmark(args, cluster)
-            except Exception:
-                print(f"the server log ends:\n{cluster.log_text()[-3000:]}")
-                raise
-            if args.then:
-                env = cluster.env() | {"SERVER_LOG": str(cluster.log)}
-                status |= subprocess.run(args.then, shell=True, env=env, check=False).returncode
-            return status
+            yield cluster
+
+
+def main() -> int:
+    args = parse_arguments()
+    settings = server_settings(data_bytes(args)) | dict(each.split("=", 1) for each in args.set)
+    with benchmark_cluster(args, settings) as cluster:
+        try:
+            status = run_benchmark(args, cluster)
+        except Exception:
+            print(f"the server log ends:\n{cluster.log_text()[-3000:]}")
+            raise
+        if args.then:
+            env = cluster.env() | {"SERVER_LOG": str(cluster.log)}
+            status |= subprocess.run(args.then, shell=True, env=env, check=False).returncode
+        return status
 
 
 if __name__ == "__main__":

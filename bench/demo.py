@@ -1,12 +1,15 @@
-"""Loads a table into a throwaway cluster, and times a few queries with and without gpuagg."""
+"""Times GROUP BY and similarity queries with and without gpuagg, in a throwaway cluster."""
 
 import argparse
 import functools
 import sys
 
-from bench import h2o
+from bench import h2o, names
+from bench.loading import row_count, server_settings
 from bench.queries import gpuagg_session, postgres_session
-from bench.report import figure, print_table
+from bench.report import Report, figure, print_table
+from bench.searches import GPUAGG
+from bench.similarity import SimilaritySections
 from bench.timing import median_run, through_sql
 from test.harness.answers import difference
 from test.harness.cluster import Cluster, running_cluster
@@ -34,26 +37,49 @@ def compare(cluster: Cluster, name: str) -> list[str]:
     return [name, figure(stock.ms), *cells, ours[-1].node["Device"], problem or "agree"]
 
 
+def show_grouping(cluster: Cluster, rows: int) -> int:
+    print(f"loading {rows:,} rows\n")
+    h2o.load(cluster, rows)
+    lines = [compare(cluster, name) for name in QUERIES]
+    print()
+    header = ["ms", "PostgreSQL", "gpuagg, streaming", "gpuagg, resident", "device", "answers"]
+    print_table([header, *lines])
+    return int(any(line[-1] != "agree" for line in lines))
+
+
+def show_similarity(cluster: Cluster, args: argparse.Namespace, device: str) -> int:
+    report = Report({}, None)
+    table = names.load(cluster, args)
+    sections = SimilaritySections(cluster, report, table, [device], build_cap_seconds=60)
+    sections.scan()
+    sections.build()
+    sql = GPUAGG.query(table, table.probes[0])
+    print(f"\n{sql}")
+    with sections.on_device(device) as session:
+        print_table([[str(cell) for cell in row] for row in session.rows(sql)])
+    sections.singles()
+    sections.batches()
+    return report.print_verdict()
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/demo", description=__doc__)
-    parser.add_argument("--rows", type=h2o.row_count, default="2M", help="default: 2M")
-    rows = parser.parse_args().rows
+    parser.add_argument("--rows", type=row_count, default="2M", help="default: 2M")
+    names.add_arguments(parser)
+    args = parser.parse_args()
+    settings = server_settings(args.rows * h2o.BYTES_PER_ROW + names.data_bytes(args))
     with (
         temporary_installation() as installation,
-        running_cluster(installation, h2o.server_settings(rows)) as cluster,
+        running_cluster(installation, settings) as cluster,
     ):
         with cluster.connect() as session:
             status = session.record("SELECT * FROM gpuagg_status()")
         print(f"device: {status['device']} ({status['device_name']})")
         if status["no_gpu_reason"]:
             print(f"no GPU: {status['no_gpu_reason']}")
-        print(f"loading {rows:,} rows\n")
-        h2o.load(cluster, rows)
-        lines = [compare(cluster, name) for name in QUERIES]
-    print()
-    header = ["ms", "PostgreSQL", "gpuagg, streaming", "gpuagg, resident", "device", "answers"]
-    print_table([header, *lines])
-    return int(any(line[-1] != "agree" for line in lines))
+        return show_grouping(cluster, args.rows) | show_similarity(
+            cluster, args, str(status["device"])
+        )
 
 
 if __name__ == "__main__":

@@ -6,18 +6,19 @@ from pathlib import Path
 from bench import duck, h2o
 from bench.checksum import Checksum, Digest, agree
 from bench.report import Report
-from bench.timing import Timing, median_run, through_sql, wall_time
+from bench.timing import Timing, capped, median_run, through_sql, wall_time
 from test.harness.answers import gpuagg_nodes
 from test.harness.cluster import Cluster
 from test.harness.session import Session, SqlError
 
-QUERY_CANCELED = "57014"
 SMALL_RESULT = 1000
 REPEAT_POSTGRES_UNDER_MS = 3000
 
 
-def gpuagg_session(cluster: Cluster, device: str, residency: str = "on") -> Session:
-    session = cluster.connect()
+def gpuagg_session(
+    cluster: Cluster, device: str, residency: str = "on", database: str = "postgres"
+) -> Session:
+    session = cluster.connect(database)
     session.set({"gpuagg.mode": "require", "gpuagg.device": device, "gpuagg.residency": residency})
     return session
 
@@ -60,32 +61,31 @@ class QuerySections:
             self.references[name] = peer, digest
 
     def duckdb(self, folders: list[Path], files: list[Path]) -> None:
-        for run in duck.run_all(folders, files, self.checksums):
+        job = duck.Job(
+            h2o.duckdb_load(files),
+            timed={name: h2o.QUERIES[name] for name in self.checksums},
+            answered={name: checksum.sql for name, checksum in self.checksums.items()},
+        )
+        for run in duck.run_all(folders, job, self.cluster.home):
             self.report.timings[f"DuckDB {run.version}"] = run.timings
-            for name, digest in run.digests.items():
-                self.add_peer_digest(f"DuckDB {run.version}", name, digest)
+            for name, (digest,) in run.answers.items():
+                self.add_peer_digest(f"DuckDB {run.version}", name, list(digest))
 
     def postgres(self, names: list[str], cap_seconds: float) -> None:
         with postgres_session(self.cluster) as session:
-            session.set({"statement_timeout": int(cap_seconds * 1000)})
             for name in names:
-                self.report.timings["PostgreSQL"][name] = self.postgres_query(session, name) or (
-                    Timing(cap_seconds * 1000, over_cap=True)
-                )
+                timing = Timing(cap_seconds * 1000, over_cap=True)
+                with capped(session, cap_seconds):
+                    timing = through_sql(session, h2o.QUERIES[name])
+                    if timing.ms < REPEAT_POSTGRES_UNDER_MS or name not in self.references:
+                        timing.ms = min(timing.ms, self.postgres_checksum(session, name))
+                self.report.timings["PostgreSQL"][name] = timing
 
-    def postgres_query(self, session: Session, name: str) -> Timing | None:
-        """The better of two runs, the second being the checksum. None if over the cap."""
-        timing = None
-        try:
-            timing = through_sql(session, h2o.QUERIES[name])
-            if timing.ms < REPEAT_POSTGRES_UNDER_MS or name not in self.references:
-                ms, digest = wall_time(lambda: self.checksums[name].in_postgres(session))
-                timing.ms = min(timing.ms, ms)
-                self.add_peer_digest("PostgreSQL", name, digest)
-        except SqlError as error:
-            if error.sqlstate != QUERY_CANCELED:
-                raise
-        return timing
+    def postgres_checksum(self, session: Session, name: str) -> float:
+        """Returns its time, since it serves as the query's second run."""
+        ms, digest = wall_time(lambda: self.checksums[name].in_postgres(session))
+        self.add_peer_digest("PostgreSQL", name, digest)
+        return ms
 
     def gpuagg_query(self, session: Session, engine: str, name: str, cold: bool) -> Timing:
         sql = h2o.QUERIES[name]

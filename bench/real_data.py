@@ -9,7 +9,7 @@ import lzma
 import sys
 from pathlib import Path
 
-from bench import h2o
+from bench.loading import WORKLOADS, server_settings
 from bench.queries import gpuagg_session, postgres_session
 from bench.report import figure
 from bench.timing import through_sql
@@ -19,12 +19,12 @@ from test.harness.install import temporary_installation
 from test.harness.session import SqlError
 
 TABLES = ["flights", "babynames"]
-ROWS = 2_500_000
+DATA_BYTES = 250_000_000
 
 
 def load(cluster: Cluster, folder: Path) -> None:
     with cluster.connect() as session:
-        session.run((h2o.WORKLOADS / "real-tables.sql").read_text())
+        session.run((WORKLOADS / "real-tables.sql").read_text())
         for table in TABLES:
             file = cluster.home / f"{table}.csv"
             file.write_bytes(lzma.decompress((folder / f"{table}.csv.xz").read_bytes()))
@@ -62,10 +62,10 @@ def main() -> int:
     for table in TABLES:
         if not (args.folder / f"{table}.csv.xz").exists():
             parser.error(f"{args.folder} has no {table}.csv.xz")
-    lines = (h2o.WORKLOADS / "real-queries.sql").read_text().splitlines()
+    lines = (WORKLOADS / "real-queries.sql").read_text().splitlines()
     with (
         temporary_installation() as installation,
-        running_cluster(installation, h2o.server_settings(ROWS)) as cluster,
+        running_cluster(installation, server_settings(DATA_BYTES)) as cluster,
     ):
         load(cluster, args.folder)
         print("   rows streaming  resident  (ms)")

@@ -1,16 +1,24 @@
 """The benchmark's results, as a table and as JSON."""
 
+import contextlib
 import dataclasses
 import json
 import statistics
+import time
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from bench.timing import Timing
 
+# By line, and then by column.
+Figures = dict[str, dict[str, float]]
+
 
 def figure(value: float) -> str:
+    if isinstance(value, int):
+        return f"{value:,}"
     return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
 
 
@@ -34,6 +42,32 @@ class Report:
         """Records and prints figures that are not a time for each query."""
         self.facts[title] = facts
         print(f"{title}: {', '.join(f'{name} {figure(value)}' for name, value in facts.items())}")
+
+    def add_table(self, title: str, figures: Figures) -> None:
+        """The same for several lines, which need not all have every column."""
+        self.facts |= {f"{title}, {name}": facts for name, facts in figures.items()}
+        columns = list(dict.fromkeys(column for facts in figures.values() for column in facts))
+        lines = [
+            [name, *(figure(facts[column]) if column in facts else "-" for column in columns)]
+            for name, facts in figures.items()
+        ]
+        print()
+        print_table([[title, *columns], *lines])
+
+    @contextlib.contextmanager
+    def step(self, title: str) -> Iterator[None]:
+        """Prints how long a step took, and saves the results in case the run is cut short."""
+        start = time.monotonic()
+        yield
+        times = " ".join(f"{query}={t.ms:.2f}" for query, t in self.timings.get(title, {}).items())
+        print(f"[{time.monotonic() - start:5.1f} s] {title} {times}".rstrip())
+        self.save()
+
+    def print_verdict(self) -> int:
+        """Returns the exit status."""
+        wrong = list(self.answers.values()).count(False)
+        print(f"{len(self.answers)} answers checked, {wrong} wrong")
+        return int(wrong > 0)
 
     def add_answer(self, what: str, agrees: bool) -> None:
         self.answers[what] = agrees

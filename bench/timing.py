@@ -1,15 +1,20 @@
 """How a query is timed. All times are in milliseconds."""
 
+import contextlib
+import os
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 from test.harness.answers import Node, gpuagg_nodes, workers_launched
-from test.harness.session import Session
+from test.harness.session import Session, SqlError
 
 T = TypeVar("T")
+
+QUERY_CANCELED = "57014"
 
 
 @dataclass
@@ -25,6 +30,26 @@ def wall_time(action: Callable[[], T]) -> tuple[float, T]:
     start = time.perf_counter()
     result = action()
     return (time.perf_counter() - start) * 1000, result
+
+
+def cpu_ms(pid: int) -> float:
+    """What all of a process's threads have used so far, in steps of a clock tick."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) * 1000 / os.sysconf("SC_CLK_TCK")
+
+
+@contextlib.contextmanager
+def capped(session: Session, seconds: float) -> Iterator[None]:
+    """A statement that takes longer is cancelled, and the rest of the block is skipped.
+
+    The cap stays set. 0 is none.
+    """
+    session.set({"statement_timeout": int(seconds * 1000)})
+    try:
+        yield
+    except SqlError as error:
+        if error.sqlstate != QUERY_CANCELED:
+            raise
 
 
 def through_sql(session: Session, sql: str) -> Timing:
