@@ -22,6 +22,7 @@ PG_CFLAGS = -std=gnu11 -Wno-declaration-after-statement -MMD -MP $(if $(WERROR),
 # The service has no PostgreSQL code in it, and so takes none of PostgreSQL's compiler flags.
 SERVICE = gpuagg-service
 SERVICE_OBJS = $(patsubst %.c,%.o,$(filter-out %/no_cuda.c,$(call sources,src/service/*.c)))
+CUDA_OBJS = $(patsubst %.cu,%.o,$(call sources,cuda/*.cu))
 UNIT_OBJS = $(patsubst %.c,%.o,$(call sources,test/unit/*.c))
 SERVICE_CFLAGS = -std=gnu11 -D_GNU_SOURCE -O3 -g -pthread -ffp-contract=off -fno-strict-aliasing \
 	-fstack-protector-strong -Wall -Wextra -Wno-unused-parameter -Wshadow -Wmissing-prototypes \
@@ -34,12 +35,12 @@ NVCC_FLAGS = -std=c++17 -O3 -lineinfo --fmad=false --default-stream per-thread -
 ifeq ($(NVCC),)
 DEVICE_OBJS = src/service/no_cuda.o
 else
-DEVICE_OBJS = cuda/device.o
+DEVICE_OBJS = $(CUDA_OBJS)
 # The static runtime looks for the driver only when it is first called, so the service starts without one.
 DEVICE_LIBS = -L$(dir $(realpath $(shell command -v $(NVCC))))../lib64 -lcudart_static -lstdc++ -ldl -lrt
 endif
 
-ALL_OBJS = $(OBJS) $(SERVICE_OBJS) $(UNIT_OBJS) src/service/no_cuda.o cuda/device.o
+ALL_OBJS = $(OBJS) $(SERVICE_OBJS) $(UNIT_OBJS) src/service/no_cuda.o $(CUDA_OBJS)
 EXTRA_CLEAN = $(SERVICE) gpuagg-unit $(ALL_OBJS) $(ALL_OBJS:.o=.d)
 
 # Nothing here is worth inlining into JIT-compiled queries.
@@ -73,7 +74,7 @@ all: $(SERVICE)
 $(SERVICE_OBJS) $(UNIT_OBJS) src/service/no_cuda.o: %.o: %.c
 	$(CC) $(SERVICE_CFLAGS) -I$(here)/src -MMD -MP -c $< -o $@
 
-cuda/device.o: cuda/device.cu
+$(CUDA_OBJS): %.o: %.cu
 	$(NVCC) $(NVCC_FLAGS) -I$(here)/src -MMD -MP -c $< -o $@
 
 $(SERVICE): $(DEVICE_OBJS) $(SERVICE_OBJS)

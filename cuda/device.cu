@@ -7,6 +7,8 @@
 #include "core/kernels/all.h"
 #include "service/device.h"
 
+#include "calls.cuh"
+
 #define GA_DEFINE_KERNEL(name, args_type, threads)                                                           \
     __global__ void __launch_bounds__(threads) name(const __grid_constant__ args_type args) {                \
         extern __shared__ uint64_t local[];                                                                  \
@@ -14,6 +16,25 @@
         ga_kernel_##name(&args, &worker);                                                                    \
     }
 GA_KERNELS(GA_DEFINE_KERNEL)
+
+static int chosen_gpu;
+
+void ga_cuda::check(cudaError_t status, const char *action) {
+    if (status == cudaSuccess)
+        return;
+    fprintf(stderr, "could not %s: %s\n", action, cudaGetErrorString(status));
+    _exit(1);
+}
+
+// The current GPU is a property of each thread.
+void ga_cuda::enter() {
+    static thread_local bool entered;
+    if (!entered)
+        check(cudaSetDevice(chosen_gpu), "select the GPU");
+    entered = true;
+}
+
+using ga_cuda::check, ga_cuda::enter;
 
 namespace {
 
@@ -25,23 +46,6 @@ struct kernel_info {
 
 #define GA_KERNEL_INFO(name, args_type, threads) {reinterpret_cast<const void *>(name), threads, 0},
 kernel_info kernels[] = {GA_KERNELS(GA_KERNEL_INFO)};
-
-int chosen_gpu;
-
-void check(cudaError_t status, const char *action) {
-    if (status == cudaSuccess)
-        return;
-    fprintf(stderr, "could not %s: %s\n", action, cudaGetErrorString(status));
-    _exit(1);
-}
-
-// The current GPU is a property of each thread.
-void enter() {
-    static thread_local bool entered;
-    if (!entered)
-        check(cudaSetDevice(chosen_gpu), "select the GPU");
-    entered = true;
-}
 
 void clear(void *memory, size_t bytes) {
     enter();
@@ -155,6 +159,8 @@ bool ga_cuda_open(ga_device_driver *driver, int gpu, char *reason, size_t reason
     driver->wait = wait;
     driver->pin = pin;
     driver->unpin = unpin;
+    driver->sort = ga_cuda::sort;
+    driver->running_sums = ga_cuda::running_sums;
     return true;
 }
 

@@ -8,6 +8,7 @@
 #include "core/cpu_lanes.h"
 
 #include "core/kernels/all.h"
+#include "service/cpu_sort.h"
 #include "service/device.h"
 #include "service/failure.h"
 
@@ -32,7 +33,7 @@ static void (*const kernels[])(const void *, ga_worker *) = {GA_KERNELS(KERNEL_A
 
 /* The launching thread always takes part, so a launch never waits for the pool to be free. */
 typedef struct task {
-    ga_kernel kernel;
+    void (*body)(const void *args, ga_worker *worker);
     const void *args;
     uint32_t taken;
     uint32_t wanted, helping;
@@ -48,7 +49,7 @@ static pthread_once_t pool_started = PTHREAD_ONCE_INIT;
 static void take_part(task *work) {
     uint64_t local[LOCAL_BYTES / sizeof(uint64_t)];
     ga_worker worker = {.local = local, .taken = &work->taken};
-    kernels[work->kernel](work->args, &worker);
+    work->body(work->args, &worker);
 }
 
 static void *help(void *unused) {
@@ -79,11 +80,8 @@ static void start_pool(void) {
         ga_start_thread(help, NULL);
 }
 
-static void launch(ga_kernel kernel, const void *args, ga_launch_shape shape) {
-    uint32_t threads = GA_MIN(shape.items + GA_DIV_UP(shape.tiles, 4 * GA_TILES_PER_TAKE), nthreads);
-    if (shape.max_blocks)
-        threads = GA_MIN(threads, shape.max_blocks);
-    task work = {.kernel = kernel, .args = args, .wanted = threads - 1};
+static void run_on_pool(void (*body)(const void *, ga_worker *), const void *args, uint32_t threads) {
+    task work = {.body = body, .args = args, .wanted = threads - 1};
     if (threads <= 1) {
         take_part(&work);
         return;
@@ -106,6 +104,29 @@ static void launch(ga_kernel kernel, const void *args, ga_launch_shape shape) {
     while (work.helping)
         pthread_cond_wait(&helper_left, &lock);
     pthread_mutex_unlock(&lock);
+}
+
+static void launch(ga_kernel kernel, const void *args, ga_launch_shape shape) {
+    uint32_t threads = GA_MIN(shape.items + GA_DIV_UP(shape.tiles, 4 * GA_TILES_PER_TAKE), nthreads);
+    if (shape.max_blocks)
+        threads = GA_MIN(threads, shape.max_blocks);
+    run_on_pool(kernels[kernel], args, threads);
+}
+
+typedef struct {
+    void (*body)(void *args, uint32_t part);
+    void *args;
+    uint32_t count;
+} part_list;
+
+static void run_parts(const void *args, ga_worker *worker) {
+    const part_list *parts = args;
+    for (uint32_t part; ga_next_item(worker, parts->count, &part);)
+        parts->body(parts->args, part);
+}
+
+void ga_cpu_each_part(void (*body)(void *args, uint32_t part), void *args, uint32_t nparts) {
+    run_on_pool(run_parts, &(part_list){body, args, nparts}, GA_MIN(nparts, nthreads));
 }
 
 static void *allocate(size_t bytes, bool zeroed) {
@@ -166,6 +187,8 @@ void ga_cpu_open(ga_device_driver *driver) {
         .launch = launch,
         .wait = wait_for_nothing,
         .pin = pin_nothing,
+        .sort = ga_cpu_sort,
+        .running_sums = ga_cpu_running_sums,
     };
     snprintf(driver->name, sizeof driver->name, "%u CPU threads", nthreads);
 }

@@ -19,6 +19,13 @@ typedef struct {
     uint32_t items; /* in place of tiles, for a kernel whose blocks take one item at a time */
 } ga_launch_shape;
 
+/* Keys to sort and the row that goes with each, all in device memory. A sort overwrites the spare arrays. */
+typedef struct {
+    uint64_t *keys, *spare_keys;
+    uint32_t *rows, *spare_rows;
+    uint32_t count;
+} ga_pairs;
+
 typedef struct {
     char name[128];
     bool host_memory;      /* its pointers and the host's are the same */
@@ -39,6 +46,9 @@ typedef struct {
     /* Lets copies to and from host memory run at full speed, if it can. */
     bool (*pin)(void *memory, size_t bytes);
     void (*unpin)(void *memory);
+    /* See sort.h. When `work` is NULL, these only return how many bytes of working memory they need. */
+    size_t (*sort)(void *work, size_t work_bytes, ga_pairs *pairs, int bits);
+    size_t (*running_sums)(void *work, size_t work_bytes, uint64_t *values, uint32_t count);
 } ga_device_driver;
 
 void ga_cpu_open(ga_device_driver *driver);
