@@ -2,11 +2,14 @@
 #   PG_CONFIG    the PostgreSQL installation to build for
 #   NVCC         empty for a build with the CPU device alone
 #   CUDA_ARCHS   compute capabilities to compile for; newer GPUs use the last one's PTX
+#   FUZZ_CC      a clang that has libFuzzer, and FUZZ_SECONDS how long `make fuzz` runs
 #   WERROR=1     warnings are errors
 #   SANITIZE=1   build the service with AddressSanitizer and UndefinedBehaviorSanitizer
 PG_CONFIG ?= pg_config
 NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
 CUDA_ARCHS ?= 75 80 90
+FUZZ_CC ?= $(firstword $(shell command -v clang-14) clang)
+FUZZ_SECONDS ?= 60
 
 here := $(patsubst %/,%,$(dir $(lastword $(MAKEFILE_LIST))))
 sources = $(sort $(patsubst $(here)/%,%,$(wildcard $(addprefix $(here)/,$(1)))))
@@ -49,7 +52,7 @@ override with_llvm = no
 # These run in a throwaway cluster, and build what they need under build/.
 SCRIPT_GOALS = test demo bench lint
 
-ifneq ($(filter-out $(SCRIPT_GOALS),$(or $(MAKECMDGOALS),all)),)
+ifneq ($(filter-out $(SCRIPT_GOALS) fuzz,$(or $(MAKECMDGOALS),all)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 ifeq ($(wildcard $(PGXS)),)
 $(error PostgreSQL's server headers are missing: run scripts/setup, or set PG_CONFIG)
@@ -81,8 +84,8 @@ $(SERVICE): $(DEVICE_OBJS) $(SERVICE_OBJS)
 	$(CC) $(SERVICE_CFLAGS) $^ $(DEVICE_LIBS) -lm -o $@
 	$(if $(NVCC),,@echo "gpuagg: nvcc was not found, so this build has the CPU device alone.")
 
-gpuagg-unit: $(UNIT_OBJS) src/service/no_cuda.o $(filter-out %/main.o,$(SERVICE_OBJS))
-	$(CC) $(SERVICE_CFLAGS) $^ -lm -o $@
+gpuagg-unit: $(UNIT_OBJS) $(DEVICE_OBJS) $(filter-out %/main.o,$(SERVICE_OBJS))
+	$(CC) $(SERVICE_CFLAGS) $^ $(DEVICE_LIBS) -lm -o $@
 
 install: install-service
 install-service: $(SERVICE) installdirs
@@ -96,7 +99,16 @@ uninstall-service:
 unit: gpuagg-unit
 	./gpuagg-unit
 
+# The inputs that it has found are kept for the next run, and one that fails is left beside them.
+FUZZ_DIR = $(or $(GPUAGG_BUILD_DIR),$(here)/build)/fuzz
+fuzz:
+	mkdir -p '$(FUZZ_DIR)/inputs'
+	$(FUZZ_CC) $(SERVICE_CFLAGS) -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -I$(here)/src \
+		$(here)/test/fuzz/search.c $(here)/test/unit/corpus.c $(here)/test/unit/draw.c -o '$(FUZZ_DIR)/search'
+	cd '$(FUZZ_DIR)' && ./search -max_total_time=$(FUZZ_SECONDS) -max_len=2048 -timeout=20 -verbosity=0 \
+		-print_final_stats=1 inputs
+
 $(SCRIPT_GOALS):
 	@PG_CONFIG='$(PG_CONFIG)' $(here)/scripts/$@ $(ARGS)
 
-.PHONY: install-service uninstall-service unit $(SCRIPT_GOALS)
+.PHONY: install-service uninstall-service unit fuzz $(SCRIPT_GOALS)

@@ -64,13 +64,10 @@ static void receive_blob(search *self, uint32_t number, uint32_t bytes) {
 }
 
 static void examine_image(ga_cached_blob *blob, const uint8_t *image) {
-    memcpy(&blob->header, image, sizeof blob->header);
-    if (!ga_header_is_sound(&blob->header, blob->blob.bytes))
+    if (!ga_image_is_sound(image, blob->blob.bytes))
         ga_fail(GA_DATA_ERROR, "the index is damaged");
+    memcpy(&blob->header, image, sizeof blob->header);
     const ga_segment segment = ga_segment_at(&blob->header, image, NULL);
-    for (uint32_t t = 0; t < segment.header.tokens; t++)
-        if (!ga_list_is_sound(&segment, &segment.directory[t], blob->blob.bytes))
-            ga_fail(GA_DATA_ERROR, "the index is damaged");
     blob->bands = ga_new(ga_band_count(&blob->header) * sizeof(ga_band));
     ga_cut_bands(&segment, blob->bands);
 }

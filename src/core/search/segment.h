@@ -118,4 +118,15 @@ GA_INLINE bool ga_list_is_sound(const ga_segment *segment, const ga_directory_en
     return true;
 }
 
+GA_INLINE bool ga_image_is_sound(const uint8_t *image, uint64_t bytes) {
+    const ga_segment_header *header = (const ga_segment_header *)image;
+    if (!ga_header_is_sound(header, bytes))
+        return false;
+    const ga_segment segment = ga_segment_at(header, image, NULL);
+    for (uint32_t t = 0; t < header->tokens; t++)
+        if (!ga_list_is_sound(&segment, &segment.directory[t], bytes))
+            return false;
+    return true;
+}
+
 #endif

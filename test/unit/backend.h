@@ -1,0 +1,28 @@
+/* Plays a backend's part in a search. The service's side runs on a thread. */
+#ifndef GA_BACKEND_H
+#define GA_BACKEND_H
+
+#include "corpus.h"
+#include "service/memory.h"
+
+typedef struct {
+    token_set tokens;
+    uint64_t from, to;
+} test_probe;
+
+typedef struct {
+    const corpus *segments;
+    const test_probe *probes;
+    uint32_t nsegments, nprobes, k;
+    ga_metric metric;
+} test_search_request;
+
+extern ga_device *test_device;
+
+/* Returns false if there is no such device. */
+bool use_device(ga_device_choice choice);
+
+/* Returns k keys for each probe, which last until the next search, or else NULL and the failure. */
+const uint64_t *ask_service(const test_search_request *search, ga_message *failure);
+
+#endif

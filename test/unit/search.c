@@ -1,0 +1,246 @@
+/* The service's search, against a comparison of the probe with every row. */
+#include <stdlib.h>
+
+#include "backend.h"
+#include "unit.h"
+
+#define MOST_PROBES 200
+
+static int compare_keys(const void *left, const void *right) {
+    const uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+static bool are_the_least(const uint64_t *found, const test_search_request *search, const test_probe *probe) {
+    size_t count = 0, rows = 1;
+    for (uint32_t s = 0; s < search->nsegments; s++)
+        rows += search->segments[s].nrows;
+    uint64_t *keys = malloc(rows * sizeof *keys);
+    for (const corpus *segment = search->segments; segment < search->segments + search->nsegments;
+         segment++) {
+        for (const corpus_row *row = segment->rows; row < segment->rows + segment->nrows; row++) {
+            /* A key beyond the last one found cannot show that one wrong. */
+            const uint64_t key = keys[count] = expected_key(row, &probe->tokens, search->metric);
+            count += !row->dead && key >= probe->from && key <= probe->to && key <= found[search->k - 1];
+        }
+    }
+    qsort(keys, count, sizeof *keys, compare_keys);
+    bool same = true;
+    for (uint32_t i = 0; i < search->k; i++)
+        same &= found[i] == (i < count ? keys[i] : GA_NO_KEY);
+    free(keys);
+    return same;
+}
+
+/* Returns the keys, or NULL if they are wrong. */
+static const uint64_t *checked_search(const test_search_request *search) {
+    ga_message failure;
+    const uint64_t before = test_device->searches, *found = ask_service(search, &failure);
+    if (!found || test_device->searches != before + search->nprobes)
+        return NULL;
+    for (uint32_t p = 0; p < search->nprobes; p++) {
+        if (!are_the_least(found + (size_t)p * search->k, search, &search->probes[p])) {
+            printf("wrong keys for probe %u, with k = %u and metric %d\n", p, search->k, search->metric);
+            return NULL;
+        }
+    }
+    return found;
+}
+
+static bool finds(const corpus *segments, uint32_t nsegments, const test_probe *probes, uint32_t nprobes,
+                  uint32_t k) {
+    for (ga_metric metric = 0; metric < GA_METRICS; metric++)
+        EXPECT(checked_search(&(test_search_request){segments, probes, nsegments, nprobes, k, metric}));
+    return true;
+}
+
+/* Half are like one of the rows. */
+static const test_probe *draw_probes(const corpus *like, uint32_t count, uint32_t most_tokens) {
+    static test_probe probes[MOST_PROBES];
+    for (uint32_t p = 0; p < count; p++) {
+        probes[p] = (test_probe){.tokens = draw_below(2) ? like->rows[draw_below(like->nrows)].tokens
+                                                         : draw_tokens(most_tokens),
+                                 .to = GA_NO_KEY};
+        token_set_add(&probes[p].tokens, draw_below(VOCABULARY));
+    }
+    return probes;
+}
+
+static token_set first_tokens(uint32_t count) {
+    token_set set = {{0}};
+    for (uint32_t t = 0; t < count; t++)
+        token_set_add(&set, t);
+    return set;
+}
+
+static bool every_codec_gives_the_same_rows(void) {
+    for (int c = 0; c < CODEC_CHOICES; c++) {
+        corpus rows = draw_corpus(3000, 20, 0, 3);
+        corpus_encode(&rows, codec_choices[c]);
+        EXPECT(finds(&rows, 1, draw_probes(&rows, 6, 20), 6, 100));
+        corpus_free(&rows);
+    }
+    return true;
+}
+
+static bool segments_of_any_size_are_searched(void) {
+    static const uint32_t sizes[] = {
+        1, 2, 7, 8, 9, 15, 17, 129, GA_BAND_ROWS - 1, GA_BAND_ROWS, GA_BAND_ROWS + 1};
+    for (size_t s = 0; s < COUNT_OF(sizes); s++) {
+        corpus rows = draw_corpus(sizes[s], 8, draw_below(1000), 2);
+        corpus_encode(&rows, GA_CODEC_AUTO);
+        const test_probe last = {.tokens = rows.rows[rows.nrows - 1].tokens, .to = GA_NO_KEY};
+        EXPECT(finds(&rows, 1, &last, 1, 10) && finds(&rows, 1, draw_probes(&rows, 2, 8), 2, 10));
+        corpus_free(&rows);
+    }
+    return true;
+}
+
+/* The number of blocks decides into how many parts a probe is cut, and a batch into how many launches. */
+static bool work_can_be_divided_in_any_way(void) {
+    static const struct {
+        uint32_t blocks, probes, k;
+    } cases[] = {{1, 1, 10},  {2, 1, 1},    {3, 1, 64},
+                 {64, 1, 10}, {64, 1, 65},  {8, 3, 17},
+                 {1, 35, 3},  {1, 1, 1000}, {64, 2, GA_MAX_DEVICE_KEYS}};
+    corpus segments[] = {draw_corpus(3 * GA_BAND_ROWS + 500, 16, 1000, 2), draw_corpus(900, 40, 0, 1),
+                         draw_corpus(5000, 6, 500000, 1 << 26)};
+    for (size_t s = 0; s < COUNT_OF(segments); s++)
+        corpus_encode(&segments[s], GA_CODEC_AUTO);
+    const ga_device_driver usual = test_device->driver;
+    bool right = true;
+    for (size_t c = 0; c < COUNT_OF(cases); c++) {
+        test_device->driver.search_blocks = cases[c].blocks;
+        test_device->driver.search_bands = 1;
+        right &= finds(segments, COUNT_OF(segments), draw_probes(segments, cases[c].probes, 16),
+                       cases[c].probes, cases[c].k);
+    }
+    test_device->driver = usual;
+    for (size_t s = 0; s < COUNT_OF(segments); s++)
+        corpus_free(&segments[s]);
+    return right;
+}
+
+static bool a_batch_answers_each_probe(void) {
+    corpus rows = draw_corpus(2000, 30, GA_LAST_POSITION - 1999, 1);
+    corpus_encode(&rows, GA_CODEC_AUTO);
+    EXPECT(finds(&rows, 1, draw_probes(&rows, MOST_PROBES, 200), MOST_PROBES, 5));
+    corpus_free(&rows);
+    return true;
+}
+
+/* The long rows come last, so that the short ones before them are counted in the same, wider counters. */
+static bool counters_do_not_overflow(void) {
+    static const uint32_t counts[] = {63, 64, 65, 126, 127, 128, 129, 255, 256, 257, VOCABULARY};
+    test_probe probes[COUNT_OF(counts)];
+    corpus rows = draw_corpus(GA_BAND_ROWS / 2 + 100, 4, 0, 2);
+    for (size_t c = 0; c < COUNT_OF(counts); c++) {
+        probes[c] = (test_probe){.tokens = first_tokens(counts[c]), .to = GA_NO_KEY};
+        rows.rows[c].tokens = probes[c].tokens;
+        rows.rows[c].null = false;
+    }
+    corpus_encode(&rows, GA_CODEC_AUTO);
+    EXPECT(finds(&rows, 1, probes, COUNT_OF(probes), 30));
+    corpus_free(&rows);
+    return true;
+}
+
+static bool dead_rows_are_left_out(void) {
+    static const uint32_t percents[] = {1, 50, 99, 100};
+    for (size_t c = 0; c < COUNT_OF(percents); c++) {
+        corpus rows = draw_corpus(3001, 12, 0, 2);
+        for (uint32_t r = 0; r < rows.nrows; r++)
+            rows.rows[r].dead = draw_below(100) < percents[c];
+        corpus_encode(&rows, GA_CODEC_AUTO);
+        EXPECT(finds(&rows, 1, draw_probes(&rows, 4, 12), 4, 50));
+        corpus_free(&rows);
+    }
+    return true;
+}
+
+/* To the end, through the rows that share nothing and then the NULLs. */
+static bool resuming_gives_every_row_once(void) {
+    corpus segments[] = {draw_corpus(1500, 6, 0, 2), draw_corpus(500, 12, 4000, 2)};
+    corpus_encode(&segments[0], GA_CODEC_AUTO);
+    corpus_encode(&segments[1], GA_CODEC_AUTO);
+    for (int trial = 0; trial < 4; trial++) {
+        test_probe probe = {.tokens = first_tokens(trial < 2 ? 5 : 0), .to = GA_NO_KEY};
+        test_search_request search = {segments, &probe, 2, 1, 1, trial % GA_METRICS};
+        uint32_t returned = 0;
+        for (uint64_t last = 0; last != GA_NO_KEY; probe.from = last + 1, search.k = 1 + draw_below(300)) {
+            const uint64_t *found = checked_search(&search);
+            EXPECT(found);
+            for (uint32_t i = 0; i < search.k; i++)
+                returned += (last = found[i]) != GA_NO_KEY;
+        }
+        EXPECT(returned == 2000);
+    }
+    corpus_free(&segments[0]);
+    corpus_free(&segments[1]);
+    return true;
+}
+
+static bool both_bounds_are_included(void) {
+    corpus rows = draw_corpus(GA_BAND_ROWS + 3000, 12, 0, 2);
+    corpus_encode(&rows, GA_CODEC_AUTO);
+    for (ga_metric metric = 0; metric < GA_METRICS; metric++) {
+        for (int trial = 0; trial < 4; trial++) {
+            test_probe probe = *draw_probes(&rows, 1, 12);
+            const test_search_request search = {&rows, &probe, 1, 1, 40, metric};
+            const uint64_t *found = checked_search(&search);
+            EXPECT(found);
+            probe.from = found[trial];
+            probe.to = found[trial * 9];
+            EXPECT((found = checked_search(&search)) && found[0] == probe.from &&
+                   found[trial * 8] == probe.to);
+        }
+    }
+    corpus_free(&rows);
+    return true;
+}
+
+/*
+ * Every row has all of the probe, so by overlap they tie, and those stored last have the least positions. Far
+ * more qualify than there is room for, however the bound tightens.
+ */
+static bool a_full_buffer_is_retried(void) {
+    static const uint32_t wanted[] = {1, 10, 64, 65, GA_MAX_DEVICE_KEYS};
+    const test_probe probe = {.tokens = first_tokens(4), .to = GA_NO_KEY};
+    corpus rows = draw_corpus(10000, 0, 0, 1);
+    for (uint32_t r = 0; r < rows.nrows; r++)
+        rows.rows[r] = (corpus_row){.tokens = first_tokens(4 + r / 100), .position = rows.nrows - r};
+    corpus_encode(&rows, GA_CODEC_AUTO);
+    for (size_t w = 0; w < COUNT_OF(wanted); w++)
+        EXPECT(rows.nrows > 4 * GA_CANDIDATE_ROOM(wanted[w]) && finds(&rows, 1, &probe, 1, wanted[w]));
+    corpus_free(&rows);
+    return true;
+}
+
+static bool requests_past_the_limits_are_refused(void) {
+    corpus rows = draw_corpus(10, 4, 0, 1);
+    corpus_encode(&rows, GA_CODEC_AUTO);
+    const test_probe *probe = draw_probes(&rows, 1, 4);
+    const test_search_request requests[] = {{&rows, probe, 1, 1, 0, GA_METRIC_JACCARD},
+                                            {&rows, probe, 1, 1, GA_MAX_DEVICE_KEYS + 1, GA_METRIC_JACCARD},
+                                            {&rows, probe, 1, 1, 1, GA_METRICS},
+                                            {&rows, probe, 0, 1, 1, GA_METRIC_JACCARD}};
+    for (size_t r = 0; r < COUNT_OF(requests); r++) {
+        ga_message failure;
+        EXPECT(!ask_service(&requests[r], &failure) && failure.number == GA_CANNOT_RUN);
+    }
+    corpus_free(&rows);
+    return true;
+}
+
+void test_search(void) {
+    RUN(every_codec_gives_the_same_rows);
+    RUN(segments_of_any_size_are_searched);
+    RUN(work_can_be_divided_in_any_way);
+    RUN(a_batch_answers_each_probe);
+    RUN(counters_do_not_overflow);
+    RUN(dead_rows_are_left_out);
+    RUN(resuming_gives_every_row_once);
+    RUN(both_bounds_are_included);
+    RUN(a_full_buffer_is_retried);
+    RUN(requests_past_the_limits_are_refused);
+}
