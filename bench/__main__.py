@@ -6,18 +6,22 @@ method. Exits 1 if an answer is wrong. The cluster is made in TMPDIR.
 
 import argparse
 import contextlib
+import dataclasses
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from bench import h2o, names, overhead
+from bench import clickbench, h2o, names, overhead, tpch
 from bench.checksum import Checksum
 from bench.loading import row_count, server_settings
+from bench.modes import MODES, ModeSections
 from bench.queries import QuerySections, offloadable, postgres_session
 from bench.report import Report
 from bench.similarity import SimilaritySections
+from bench.suite import Suite
 from bench.writers import WriterSections
 from test.harness import __main__ as by_hand
 from test.harness.cluster import Cluster, running_cluster
@@ -30,7 +34,8 @@ GROUPS = {
     "similarity": ["search", "codecs", "inserts"],
 }
 H2O_SECTIONS = ["load", *GROUPS["main"], "overhead", *GROUPS["writers"]]
-GROUPS["all"] = [*H2O_SECTIONS, *GROUPS["similarity"]]
+GROUPS["all"] = [*H2O_SECTIONS, *GROUPS["similarity"], "tpch", "clickbench"]
+QUERIES = [*h2o.QUERIES, *tpch.QUERIES, *clickbench.QUERIES]
 
 
 def list_of(choices: Collection[str]) -> Callable[[str], list[str]]:
@@ -42,6 +47,13 @@ def list_of(choices: Collection[str]) -> Callable[[str], list[str]]:
     return parse
 
 
+def scale_factor(text: str) -> float:
+    """At a smaller scale the generator repeats primary keys."""
+    if not 0.01 <= float(text) <= 1000:
+        raise argparse.ArgumentTypeError("it must be between 0.01 and 1000")
+    return float(text)
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     sections = [*GROUPS["all"], *GROUPS]
@@ -50,8 +62,8 @@ def parse_arguments() -> argparse.Namespace:
         help=f"{', '.join(sections)} (default: %(default)s)")  # fmt: skip
     add("--devices", type=list_of(["gpu", "cpu"]), help="default: gpu if there is one, else cpu")
     add("--rows", type=row_count, default="2M", help="of x, such as 500k or 100M (default: 2M)")
-    add("--queries", type=list_of(h2o.QUERIES), help="default: all that gpuagg can run")
-    add("--postgres-queries", type=list_of(h2o.QUERIES), help="the only ones PostgreSQL runs")
+    add("--queries", type=list_of(QUERIES), help="such as q1,t2,tpch6,click33 (default: all)")
+    add("--postgres-queries", type=list_of(QUERIES), help="the only ones PostgreSQL runs")
     add("--postgres-cap", type=float, default=8, metavar="SECONDS", help="default: %(default)s")
     add("--duckdb", type=Path, action="append", default=[], metavar="FOLDER",
         help="a folder that holds the duckdb module; may be repeated")  # fmt: skip
@@ -63,6 +75,11 @@ def parse_arguments() -> argparse.Namespace:
         help="also search a table with two names in each row")  # fmt: skip
     add("--build-cap", type=float, default=75, metavar="SECONDS",
         help="for each of pg_trgm's indexes (default: %(default)s)")  # fmt: skip
+    add("--tpchgen", default="tpchgen-cli", metavar="PROGRAM", help="default: %(default)s")
+    add("--scale", type=scale_factor, default=0.1, help="TPC-H's (default: %(default)s)")
+    add("--click-rows", type=row_count, default="1M", metavar="ROWS", help="default: 1M")
+    add("--gpuagg-cap", type=float, default=30, metavar="SECONDS",
+        help="for tpch and clickbench under auto and force (default: %(default)s)")  # fmt: skip
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="a server setting")
     add("--then", metavar="COMMAND", help="a shell command to run at the end, such as psql")
     add("--json", type=Path, metavar="FILE", help="write all results and plan properties here")
@@ -70,7 +87,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--wrap-service", metavar="COMMAND", help="start gpuagg-service under this, such as ncu")
     add("--keep", action="store_true",
         help="replace the cluster of scripts/cluster with this one, and leave it up")  # fmt: skip
-    return parser.parse_args()
+    args = parser.parse_args()
+    if "tpch" in args.sections and not shutil.which(args.tpchgen):
+        parser.error(
+            f"{args.tpchgen} not found: pip install tpchgen-cli, or name it with --tpchgen"
+        )
+    return args
 
 
 def wants(args: argparse.Namespace, sections: Collection[str]) -> bool:
@@ -83,13 +105,21 @@ def data_bytes(args: argparse.Namespace) -> int:
         total += args.rows * h2o.BYTES_PER_ROW
     if wants(args, GROUPS["similarity"]):
         total += names.data_bytes(args) + args.pair_rows * names.BYTES_PER_PAIR
+    if "tpch" in args.sections:
+        total += int(args.scale * tpch.BYTES)
+    if "clickbench" in args.sections:
+        total += args.click_rows * clickbench.BYTES_PER_ROW
     return total
+
+
+def among(queries: Collection[str], chosen: list[str] | None) -> list[str]:
+    return [name for name in queries if not chosen or name in chosen]
 
 
 def run_query_sections(
     args: argparse.Namespace, cluster: Cluster, report: Report, files: list[Path]
 ) -> None:
-    queries = offloadable(cluster, args.queries or list(h2o.QUERIES))
+    queries = offloadable(cluster, among(h2o.QUERIES, args.queries))
     with postgres_session(cluster) as session:
         checksums = {name: Checksum.of(session, h2o.QUERIES[name]) for name in queries}
     sections = QuerySections(cluster, report, checksums, not args.no_check)
@@ -100,8 +130,7 @@ def run_query_sections(
         file.unlink()
     if "postgres" in args.sections:
         with report.step("PostgreSQL"):
-            chosen = [name for name in queries if name in (args.postgres_queries or queries)]
-            sections.postgres(chosen, args.postgres_cap)
+            sections.postgres(among(queries, args.postgres_queries), args.postgres_cap)
     for device in args.devices:
         for section in ("streaming", "cold", "resident"):
             if section in args.sections:
@@ -160,6 +189,21 @@ def run_similarity(args: argparse.Namespace, cluster: Cluster, report: Report) -
                     step()
 
 
+def run_suite(args: argparse.Namespace, cluster: Cluster, report: Report, suite: Suite) -> None:
+    queries = among(suite.queries, args.queries)
+    suite = dataclasses.replace(suite, queries={name: suite.queries[name] for name in queries})
+    sections = ModeSections(cluster, report, suite)
+    if queries:
+        sections.duckdb(args.duckdb)
+    with report.step(f"{suite.name} load"):
+        suite.load(cluster)
+    sections.run("off", "auto", among(queries, args.postgres_queries), args.postgres_cap)
+    for device in args.devices:
+        for mode in MODES:
+            sections.run(mode, device, queries, args.gpuagg_cap)
+        sections.print_times(device)
+
+
 def run_benchmark(args: argparse.Namespace, cluster: Cluster) -> int:
     with cluster.connect() as session:
         status = session.record("SELECT * FROM gpuagg_status()")
@@ -174,6 +218,16 @@ def run_benchmark(args: argparse.Namespace, cluster: Cluster) -> int:
         run_h2o(args, cluster, report)
     if wants(args, GROUPS["similarity"]):
         run_similarity(args, cluster, report)
+    if "tpch" in args.sections:
+        report.setup["scale"] = args.scale
+        with report.step(f"generate TPC-H at scale {args.scale:g}"):
+            suite = tpch.generate(cluster, args.tpchgen, args.scale)
+        run_suite(args, cluster, report, suite)
+    if "clickbench" in args.sections:
+        report.setup["click_rows"] = args.click_rows
+        with report.step(f"generate {args.click_rows:,} page views (not ClickBench's data)"):
+            suite = clickbench.generate(cluster, args.click_rows)
+        run_suite(args, cluster, report, suite)
     report.save()
     return report.print_verdict()
 

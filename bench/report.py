@@ -74,24 +74,31 @@ class Report:
         if not agrees:
             print(f"WRONG ANSWER: {what}")
 
-    def faster_duckdb(self) -> str | None:
+    def duckdbs(self, prefix: str) -> list[str]:
+        return [engine for engine in self.timings if engine.startswith(f"{prefix}DuckDB")]
+
+    def faster_duckdb(self, prefix: str = "") -> str | None:
         def mean(engine: str) -> float:
             return statistics.geometric_mean(t.ms for t in self.timings[engine].values())
 
-        return min((e for e in self.timings if e.startswith("DuckDB")), key=mean, default=None)
+        return min(self.duckdbs(prefix), key=mean, default=None)
 
     def time_line(self, engine: str, queries: list[str]) -> list[str]:
         timings = [self.timings[engine].get(query) for query in queries]
         return [engine, *(">" * t.over_cap + figure(t.ms) if t else "-" for t in timings), ""]
 
     def ratio_line(self, over: str, under: str, queries: list[str]) -> list[str]:
-        """One engine's times divided by another's. A capped time gives a lower bound."""
+        """One engine's times divided by another's. A capped time gives a bound, or two none."""
         a, b = self.timings[over], self.timings[under]
-        ratios = {query: a[query].ms / b[query].ms for query in a if query in b}
-        cells = [">" * a[q].over_cap + figure(ratios[q]) if q in ratios else "-" for q in queries]
-        bound = ">" * any(a[query].over_cap for query in ratios)
-        mean = bound + figure(statistics.geometric_mean(ratios.values())) if ratios else "-"
-        return [f"{over} / {under}", *cells, mean]
+
+        def cell(chosen: list[str]) -> str:
+            if not (both := [query for query in chosen if query in a and query in b]):
+                return "-"
+            bound = ">" * any(a[q].over_cap for q in both) + "<" * any(b[q].over_cap for q in both)
+            ratio = statistics.geometric_mean(a[query].ms / b[query].ms for query in both)
+            return "?" if bound == "><" else bound + figure(ratio)
+
+        return [f"{over} / {under}", *(cell([query]) for query in queries), cell(queries)]
 
     def print_times(self, queries: list[str], devices: list[str]) -> None:
         pairs: list[tuple[str | None, str]] = []

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from test.harness.answers import Node, gpuagg_nodes, workers_launched
+from test.harness.answers import Node, gpuagg_nodes, plan_nodes, workers_launched
 from test.harness.session import Session, SqlError
 
 T = TypeVar("T")
@@ -23,6 +23,8 @@ class Timing:
     rows: int | None = None
     over_cap: bool = False
     client_ms: float | None = None
+    first_ms: float | None = None
+    offload: str = "no"
     node: Node = field(default_factory=dict)
 
 
@@ -52,6 +54,18 @@ def capped(session: Session, seconds: float) -> Iterator[None]:
             raise
 
 
+def describe_offload(nodes: list[Node]) -> str:
+    """Whether there is a GpuAgg node, and if the joins beneath it are its own or PostgreSQL's."""
+    if any("Fallback" in node for node in nodes):
+        return "fell back"
+    words = ["yes" if nodes else "no"]
+    if any("Joins" in node for node in nodes):
+        words.append("own joins")
+    if any("Join Type" in below for node in nodes for below in plan_nodes(node)):
+        words.append("over joins")
+    return ", ".join(words)
+
+
 def through_sql(session: Session, sql: str) -> Timing:
     """Planning plus execution under EXPLAIN ANALYZE: every result row is made, none is sent."""
     explained = session.explain(sql)
@@ -61,7 +75,8 @@ def through_sql(session: Session, sql: str) -> Timing:
         node["Workers Launched"] = workers_launched(nodes[0])
         node["Planning Time"] = explained["Planning Time"]
     milliseconds = explained["Planning Time"] + explained["Execution Time"]
-    return Timing(milliseconds, int(explained["Plan"]["Actual Rows"]), node=node)
+    rows = int(explained["Plan"]["Actual Rows"])
+    return Timing(milliseconds, rows, offload=describe_offload(nodes), node=node)
 
 
 def median_run(measure: Callable[[], Timing], runs: int = 5, budget_ms: float = 2000) -> Timing:
