@@ -193,8 +193,7 @@ def run_suite(args: argparse.Namespace, cluster: Cluster, report: Report, suite:
     queries = among(suite.queries, args.queries)
     suite = dataclasses.replace(suite, queries={name: suite.queries[name] for name in queries})
     sections = ModeSections(cluster, report, suite)
-    if queries:
-        sections.duckdb(args.duckdb)
+    sections.duckdb(args.duckdb)
     with report.step(f"{suite.name} load"):
         suite.load(cluster)
     sections.run("off", "auto", among(queries, args.postgres_queries), args.postgres_cap)

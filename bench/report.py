@@ -75,7 +75,7 @@ class Report:
             print(f"WRONG ANSWER: {what}")
 
     def duckdbs(self, prefix: str) -> list[str]:
-        return [engine for engine in self.timings if engine.startswith(f"{prefix}DuckDB")]
+        return [e for e, row in self.timings.items() if row and e.startswith(f"{prefix}DuckDB")]
 
     def faster_duckdb(self, prefix: str = "") -> str | None:
         def mean(engine: str) -> float:
