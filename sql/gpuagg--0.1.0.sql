@@ -36,7 +36,8 @@ GRANT SELECT ON gpuagg_resident, gpuagg_stats TO PUBLIC;
 -- The planner asks this function what a gpu_* aggregate costs, which loads the library in time to plan it.
 CREATE FUNCTION gpuagg_support(internal) RETURNS internal AS 'MODULE_PATHNAME' LANGUAGE c STRICT;
 
--- Each gpu_* aggregate is the built-in one, with a copy of its transition function that has that support.
+-- Most gpu_* aggregates are the built-in one, with a copy of its transition function that has that support.
+-- For pg_upgrade, the functions that they use must exist in every later PostgreSQL.
 DO $$
 DECLARE
     builtin record;
@@ -53,8 +54,9 @@ BEGIN
             p.proname = 'count'
             OR p.proname IN ('sum', 'avg', 'min', 'max')
                 AND p.proargtypes[0] = ANY ('{int2,int4,int8,float4,float8,numeric}'::regtype[]::oid[])
+            OR p.proname = 'sum' AND p.proargtypes[0] = ANY ('{interval,money}'::regtype[]::oid[])
             OR p.proname IN ('min', 'max')
-                AND p.proargtypes[0] = ANY ('{date,time,timestamp,timestamptz,text}'::regtype[]::oid[]))
+                AND p.proargtypes[0] = ANY ('{date,time,timestamp,timestamptz,text,money}'::regtype[]::oid[]))
         ORDER BY p.oid
     LOOP
         step := pg_catalog.concat('gpuagg_', builtin.proname, '_', builtin.prosrc);
@@ -78,6 +80,48 @@ BEGIN
     END LOOP;
 END
 $$;
+
+CREATE FUNCTION gpuagg_deserialize(bytea, internal) RETURNS internal
+AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE PARALLEL SAFE STRICT;
+
+CREATE FUNCTION gpuagg_median_step(internal, float8) RETURNS internal
+AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE PARALLEL SAFE SUPPORT gpuagg_support;
+CREATE FUNCTION gpuagg_median_combine(internal, internal) RETURNS internal
+AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE PARALLEL SAFE;
+CREATE FUNCTION gpuagg_median_serialize(internal) RETURNS bytea
+AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE PARALLEL SAFE STRICT;
+CREATE FUNCTION gpuagg_median_final(internal) RETURNS float8
+AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE PARALLEL SAFE STRICT;
+CREATE AGGREGATE gpu_median(float8) (
+    SFUNC = gpuagg_median_step, STYPE = internal, FINALFUNC = gpuagg_median_final,
+    COMBINEFUNC = gpuagg_median_combine, SERIALFUNC = gpuagg_median_serialize,
+    DESERIALFUNC = gpuagg_deserialize, PARALLEL = SAFE);
+
+CREATE FUNCTION gpuagg_top_k_step(internal, anyelement, integer) RETURNS internal
+AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE PARALLEL SAFE SUPPORT gpuagg_support;
+CREATE FUNCTION gpuagg_top_k_combine(internal, internal) RETURNS internal
+AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE PARALLEL SAFE;
+CREATE FUNCTION gpuagg_top_k_serialize(internal) RETURNS bytea
+AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE PARALLEL SAFE STRICT;
+CREATE FUNCTION gpuagg_top_k_final(internal, anyelement, integer) RETURNS anyarray
+AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE PARALLEL SAFE;
+CREATE AGGREGATE gpu_top_k(x anyelement, k integer) (
+    SFUNC = gpuagg_top_k_step, STYPE = internal, FINALFUNC = gpuagg_top_k_final, FINALFUNC_EXTRA,
+    COMBINEFUNC = gpuagg_top_k_combine, SERIALFUNC = gpuagg_top_k_serialize,
+    DESERIALFUNC = gpuagg_deserialize, PARALLEL = SAFE);
+
+CREATE FUNCTION gpuagg_avg_interval_step(internal, interval) RETURNS internal
+AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE PARALLEL SAFE SUPPORT gpuagg_support;
+CREATE FUNCTION gpuagg_avg_interval_combine(internal, internal) RETURNS internal
+AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE PARALLEL SAFE;
+CREATE FUNCTION gpuagg_avg_interval_serialize(internal) RETURNS bytea
+AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE PARALLEL SAFE STRICT;
+CREATE FUNCTION gpuagg_avg_interval_final(internal) RETURNS interval
+AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE PARALLEL SAFE STRICT;
+CREATE AGGREGATE gpu_avg(interval) (
+    SFUNC = gpuagg_avg_interval_step, STYPE = internal, SSPACE = 48, FINALFUNC = gpuagg_avg_interval_final,
+    COMBINEFUNC = gpuagg_avg_interval_combine, SERIALFUNC = gpuagg_avg_interval_serialize,
+    DESERIALFUNC = gpuagg_deserialize, PARALLEL = SAFE);
 
 CREATE FUNCTION gpuagg_handler(internal) RETURNS index_am_handler AS 'MODULE_PATHNAME' LANGUAGE c;
 CREATE ACCESS METHOD gpuagg TYPE INDEX HANDLER gpuagg_handler;
