@@ -78,6 +78,10 @@ GA_INLINE uint64_t ga_lanes_first(uint64_t value) {
     return ga_warp().shfl(value, 0);
 }
 
+GA_INLINE uint64_t ga_lanes_from(uint64_t value, uint32_t lane) {
+    return ga_warp().shfl(value, lane);
+}
+
 GA_INLINE uint64_t ga_lanes_max(uint64_t value) {
     return cg::reduce(ga_warp(), value, cg::greater<uint64_t>());
 }
@@ -185,9 +189,12 @@ GA_INLINE uint64_t ga_local_sum(const uint64_t *plane, uint32_t size, uint32_t a
     return static_cast<uint64_t>(halves[size + at]) << 32 | halves[at];
 }
 
-GA_INLINE void ga_local_increment(uint64_t *counters, uint32_t at, uint32_t bits) {
+// Adding zero to a word of the lane's own is cheaper than branching around the addition.
+GA_INLINE void ga_local_increment(uint64_t *counters, uint32_t at, uint32_t bits, bool wanted) {
     __builtin_assume(__isShared(counters));
-    atomicAdd(reinterpret_cast<uint32_t *>(counters) + at / (32 / bits), 1u << at % (32 / bits) * bits);
+    const uint32_t byte = wanted ? at * (bits / 8) / 4 * 4 : threadIdx.x * 4;
+    atomicAdd(reinterpret_cast<uint32_t *>(reinterpret_cast<char *>(counters) + byte),
+              __funnelshift_l(0, wanted, at * bits));
 }
 
 GA_INLINE uint32_t ga_local_take(uint32_t *next) {

@@ -66,6 +66,10 @@ GA_INLINE uint64_t ga_lanes_first(uint64_t value) {
     return value;
 }
 
+GA_INLINE uint64_t ga_lanes_from(uint64_t value, uint32_t lane) {
+    return value;
+}
+
 #define ga_lanes_max ga_lanes_first
 #define ga_lanes_or ga_lanes_first
 
@@ -147,8 +151,10 @@ GA_INLINE uint64_t ga_local_sum(const uint64_t *plane, uint32_t size, uint32_t a
     return plane[at];
 }
 
-/* Adds one to a counter of 8 or 32 bits, which must not overflow. */
-GA_INLINE void ga_local_increment(uint64_t *counters, uint32_t at, uint32_t bits) {
+/* Adds one to a counter of 8 or 32 bits, which must not overflow. Unless `wanted`, `at` can be anything. */
+GA_INLINE void ga_local_increment(uint64_t *counters, uint32_t at, uint32_t bits, bool wanted) {
+    if (!wanted)
+        return;
     if (bits == 8)
         ((uint8_t *)counters)[at]++;
     else

@@ -125,11 +125,12 @@ static bool any_packet_is_decoded_within_reach(void) {
     for (int trial = 0; trial < 20000; trial++) {
         for (size_t w = 0; w < GA_PACKET_REACH / sizeof *data; w++)
             data[w] = trial % 2 ? draw() : UINT64_MAX;
-        const ga_packet packet = {.data = (uint8_t *)data,
-                                  .bytes = (uint32_t)draw_integer(32),
-                                  .count = draw_below(2) ? GA_PACKET_ROWS : 1 + draw_below(GA_PACKET_ROWS),
-                                  .codec = draw_below(1 << GA_CODEC_BITS)};
-        all_decoded &= ga_decode_packet(NULL, &packet, rows) == packet.count;
+        const ga_list list = {.packets = (uint8_t *)data,
+                              .bytes = (uint32_t)draw_integer(32),
+                              .count = draw_below(2) ? GA_PACKET_ROWS : 1 + draw_below(GA_PACKET_ROWS),
+                              .codec = draw_below(1 << GA_CODEC_BITS)};
+        const ga_packet packet = ga_list_packet(&list, 0);
+        all_decoded &= ga_decode_packet(NULL, &packet, rows) == list.count;
         __asm__ volatile("" : : "r"(rows) : "memory"); /* or the loads would be optimised away */
     }
     fenced_free(data);

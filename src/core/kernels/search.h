@@ -13,7 +13,7 @@
 /* A counter's top bit stays clear, so that one addition compares all those in a word. */
 #define GA_NARROW_COUNT 127
 
-/* The same in all of a block's threads. */
+/* The same in all of a block's threads, but for the postings that each has handed out. */
 typedef struct {
     const ga_search_args *args;
     ga_search_local *local;
@@ -55,7 +55,7 @@ GA_INLINE ga_span ga_find_span(const ga_segment *segment, const ga_band *band, u
         span.list = ga_segment_list(segment, entry);
         span.first = ga_list_seek(&span.list, band->first_row);
         const uint32_t last = ga_list_seek(&span.list, band->first_row + band->rows - 1);
-        span.end = GA_MAX(last, span.first) + 1;
+        span.count = GA_MAX(last, span.first) - span.first + 1;
     }
     return span;
 }
@@ -65,18 +65,47 @@ GA_INLINE void ga_count_packet(const ga_worker *worker, const ga_packet *packet,
     uint32_t rows[GA_LANE_VALUES];
     const uint32_t count = ga_decode_packet(worker, packet, rows);
     GA_EACH_VALUE (i, count)
-        if (rows[i] - first_row < nrows)
-            ga_local_increment(counters, rows[i] - first_row, bits);
+        ga_local_increment(counters, rows[i] - first_row, bits, i < count && rows[i] - first_row < nrows);
 }
 
-/* The lanes' groups take the packets of all the lists in turn, so a long list is spread over the block. */
+GA_INLINE ga_packet ga_packet_of_lane(ga_packet packet, uint32_t lane) {
+    uint64_t words[sizeof packet / sizeof(uint64_t)];
+    memcpy(words, &packet, sizeof packet);
+    for (size_t w = 0; w < sizeof words / sizeof *words; w++)
+        words[w] = ga_lanes_from(words[w], lane);
+    memcpy(&packet, words, sizeof packet);
+    return packet;
+}
+
+/*
+ * The lanes' groups take the packets of all the lists in turn, so a long list is spread over the block.
+ * Finding a packet costs as much as decoding it, so each lane finds one, and then all decode each of those.
+ */
+GA_INLINE void ga_count_spans(ga_hunt *hunt, const ga_worker *worker, const ga_band *band, uint32_t nspans,
+                              uint32_t bits) {
+    const ga_span *spans = hunt->local->spans;
+    uint32_t turn = worker->lane * (GA_BLOCK_THREADS / GA_LANES) + worker->thread / GA_LANES;
+    for (uint32_t s = 0, found = GA_LANES; found == GA_LANES; turn += GA_BLOCK_THREADS) {
+        for (; s < nspans && turn >= spans[s].count; s++)
+            turn -= spans[s].count;
+        ga_packet own = {NULL, 0, 0, 0, 0, 0};
+        if (s < nspans)
+            own = ga_list_packet(&spans[s].list, spans[s].first + turn);
+        hunt->postings += own.count;
+        found = ga_lanes_sum(s < nspans);
+        for (uint32_t lane = 0; lane < found; lane++) {
+            const ga_packet packet = ga_packet_of_lane(own, lane);
+            ga_count_packet(worker, &packet, band->first_row, band->rows, hunt->local->counters, bits);
+        }
+    }
+}
+
 GA_INLINE void ga_count_band(ga_hunt *hunt, const ga_worker *worker, const ga_segment *segment,
                              const ga_band *band, uint32_t bits) {
     ga_search_local *local = hunt->local;
     for (uint32_t w = worker->thread, words = GA_DIV_UP(band->rows * bits, 64); w < words;
          w += GA_BLOCK_THREADS)
         local->counters[w] = 0;
-    uint32_t turn = worker->thread / GA_LANES;
     for (uint32_t first = 0; first < hunt->ntokens; first += GA_SPANS) {
         const uint32_t nspans = GA_MIN(hunt->ntokens - first, GA_SPANS);
         if (first > 0)
@@ -84,16 +113,7 @@ GA_INLINE void ga_count_band(ga_hunt *hunt, const ga_worker *worker, const ga_se
         for (uint32_t s = worker->thread; s < nspans; s += GA_BLOCK_THREADS)
             local->spans[s] = ga_find_span(segment, band, hunt->tokens[first + s]);
         ga_block_sync();
-        for (uint32_t s = 0; s < nspans; s++) {
-            const ga_span span = local->spans[s];
-            hunt->postings +=
-                GA_MIN(span.end * GA_PACKET_ROWS, span.list.count) - span.first * GA_PACKET_ROWS;
-            for (turn += span.first; turn < span.end; turn += GA_BLOCK_THREADS / GA_LANES) {
-                const ga_packet packet = ga_list_packet(&span.list, turn);
-                ga_count_packet(worker, &packet, band->first_row, band->rows, local->counters, bits);
-            }
-            turn -= span.end;
-        }
+        ga_count_spans(hunt, worker, band, nspans, bits);
     }
     ga_block_sync();
 }
@@ -210,7 +230,7 @@ GA_INLINE void ga_kernel_search(const ga_search_args *args, ga_worker *worker) {
             args,      local, (uint64_t *)(local + 1), probe, args->tokens + probe->first_token, probe->from,
             probe->to, 0,     probe->ntokens,          0};
         if (worker->thread == 0)
-            local->ncandidates = 0;
+            local->postings = local->ncandidates = 0;
 
         /* Outwards from the likeliest band, to either side in turn. */
         const uint32_t start = ga_likeliest_band(args, hunt.ntokens) + args->nbands;
@@ -218,12 +238,16 @@ GA_INLINE void ga_kernel_search(const ga_search_args *args, ga_worker *worker) {
             ga_visit_band(&hunt, worker,
                           args->bands[(step % 2 ? start - (step + 1) / 2 : start + step / 2) % args->nbands]);
 
+        if (hunt.postings)
+            ga_local_add(&local->postings, 1, 0, (int64_t)hunt.postings);
         const uint32_t count = ga_count_candidates(&hunt);
         if (count > hunt.sorted)
             ga_keep_best(&hunt, worker, count);
         uint64_t *found = args->found + (size_t)item * (args->k + 1);
-        for (uint32_t i = worker->thread; i <= args->k; i += GA_BLOCK_THREADS)
-            found[i] = i < hunt.sorted ? hunt.candidates[i] : i < args->k ? GA_NO_KEY : hunt.postings;
+        for (uint32_t i = worker->thread; i < args->k; i += GA_BLOCK_THREADS)
+            found[i] = i < hunt.sorted ? hunt.candidates[i] : GA_NO_KEY;
+        if (worker->thread == 0)
+            found[args->k] = ga_local_sum(&local->postings, 1, 0);
         ga_block_sync();
     }
 }

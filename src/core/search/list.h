@@ -59,8 +59,9 @@ typedef struct {
 
 typedef struct {
     const uint8_t *data;
-    uint32_t bytes, count, codec;
     uint32_t first_row; /* that it could hold */
+    uint8_t count, packer, delta;
+    uint8_t width; /* unless the packer is varint */
 } ga_packet;
 
 GA_INLINE uint32_t ga_skip_count(uint32_t count) {
@@ -89,36 +90,46 @@ GA_INLINE uint32_t ga_list_seek(const ga_list *list, uint32_t row) {
     return low;
 }
 
+GA_INLINE uint32_t ga_packed_width(uint32_t bytes, uint32_t count) {
+    const uint32_t width = count == GA_PACKET_ROWS ? bytes / (GA_PACKET_ROWS / 8) : bytes * 8 / count;
+    return GA_MIN(width, 32);
+}
+
 GA_INLINE ga_packet ga_list_packet(const ga_list *list, uint32_t number) {
     ga_skip start = {0, 0};
     if (number > 0)
         start = ga_list_skip(list, number - 1);
     const uint32_t end =
         number < ga_skip_count(list->count) ? ga_list_skip(list, number).offset : list->bytes;
-    const ga_packet packet = {list->packets + start.offset, end - start.offset,
-                              GA_MIN(list->count - number * GA_PACKET_ROWS, GA_PACKET_ROWS), list->codec,
-                              start.row};
+    const uint32_t count = GA_MIN(list->count - number * GA_PACKET_ROWS, GA_PACKET_ROWS);
+    const ga_packet packet = {list->packets + start.offset,
+                              start.row,
+                              (uint8_t)count,
+                              (uint8_t)ga_codec_packer(list->codec, count),
+                              ga_codec_is_delta(list->codec),
+                              (uint8_t)ga_packed_width(end - start.offset, count)};
     return packet;
 }
 
-GA_INLINE uint32_t ga_packed_width(uint32_t bytes, uint32_t count) {
-    const uint32_t width = count == GA_PACKET_ROWS ? bytes / (GA_PACKET_ROWS / 8) : bytes * 8 / count;
-    return GA_MIN(width, 32);
-}
+#define GA_WINDOW_BITS 57
 
-/* At most 32 bits, from any place. It may touch the 8 bytes from there on. */
-GA_INLINE uint32_t ga_read_bits(const uint8_t *data, uint32_t bit, uint32_t width) {
-    const uint8_t *at = data + bit / 8;
+/* At least GA_WINDOW_BITS, from any place. It may touch the 12 bytes from there on. */
+GA_INLINE uint64_t ga_read_window(const uint8_t *data, uint32_t bit) {
 #ifdef __CUDACC__
-    const uint32_t misaligned = (uint32_t)((uintptr_t)at % 4);
-    const uint32_t *words = (const uint32_t *)(at - misaligned);
-    const uint32_t bits = __funnelshift_r(__ldg(words), __ldg(words + 1), misaligned * 8 + bit % 8);
+    bit += (uint32_t)(uintptr_t)data % 4 * 8;
+    const uint32_t *words = (const uint32_t *)((uintptr_t)data / 4 * 4) + bit / 32, middle = __ldg(words + 1);
+    return (uint64_t)__funnelshift_r(middle, __ldg(words + 2), bit) << 32 |
+           __funnelshift_r(__ldg(words), middle, bit);
 #else
     uint64_t window;
-    memcpy(&window, at, sizeof window);
-    const uint32_t bits = (uint32_t)(window >> bit % 8);
+    memcpy(&window, data + bit / 8, sizeof window);
+    return window >> bit % 8;
 #endif
-    return bits & (uint32_t)(GA_BIT(width) - 1);
+}
+
+/* At most 32. */
+GA_INLINE uint32_t ga_read_bits(const uint8_t *data, uint32_t bit, uint32_t width) {
+    return (uint32_t)ga_read_window(data, bit) & (uint32_t)(GA_BIT(width) - 1);
 }
 
 #endif

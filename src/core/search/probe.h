@@ -47,7 +47,7 @@ typedef struct {
 /* The packets of one list that reach into the band. */
 typedef struct {
     ga_list list;
-    uint32_t first, end;
+    uint32_t first, count;
 } ga_span;
 
 #define GA_SPANS 64
@@ -56,7 +56,7 @@ typedef struct {
 typedef struct {
     uint64_t counters[GA_BAND_ROWS / 8];
     ga_span spans[GA_SPANS];
-    uint64_t cutoff;
+    uint64_t cutoff, postings;
     uint32_t ncandidates;
 } ga_search_local;
 
