@@ -29,9 +29,11 @@ GaTokens ga_tokens_create(void) {
 /* A trigram leaves room for its place, which makes the words distinct. The compiler vectorises the loop. */
 static void sort_few_trigrams(uint64 *items, uint32 count) {
     int32 words[FEW_WORDS];
-    const uint32 padded = TYPEALIGN(8, count);
-    for (uint32 i = 0; i < padded; i++)
-        words[i] = i < count ? (int32)(items[i] << 6 | i) : PG_INT32_MAX;
+    uint32 padded = 0;
+    for (; padded < count; padded++)
+        words[padded] = (int32)(items[padded] << 6 | padded);
+    while (padded % 8 != 0)
+        words[padded++] = PG_INT32_MAX;
     for (uint32 i = 0; i < count; i++) {
         int32 below[8] = {0};
         for (const int32 *eight = words; eight < words + padded; eight += 8)
