@@ -136,7 +136,7 @@ static void return_resident(FunctionCallInfo fcinfo, Relation relation, int attn
 /* Its blocks are those of its segments alone. */
 static void return_index(FunctionCallInfo fcinfo, Relation index, const ga_resident_report *report) {
     const ga_table_key key = ga_is_similarity_index(index) ? ga_index_key(index) : (ga_table_key){0};
-    if (memcmp(&key, &report->table, sizeof key) != 0)
+    if (memcmp(&key, &report->table, sizeof key) != 0 || RELATION_IS_OTHER_TEMP(index))
         return;
     GaManifest manifest;
     UnlockReleaseBuffer(ga_manifest_read(index, &manifest));

@@ -142,8 +142,7 @@ static uint32 take_settled(Relation leaf, const uint64 *positions, uint32 count,
     return i;
 }
 
-/* The index holds the root of each chain of updates, and the fetch moves the TID on to the visible version.
- */
+/* The index holds the root of each chain of updates. The fetch moves the TID on to the visible version. */
 void ga_find_visible(const GaAccess *access, Relation leaf, const uint64 *positions, uint32 count,
                      ItemPointerData *tids) {
     IndexFetchTableData *fetch = table_index_fetch_begin(leaf);

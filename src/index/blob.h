@@ -9,6 +9,11 @@ static inline uint32 ga_blob_pages(const ga_blob *blob) {
     return (uint32)GA_DIV_UP((size_t)blob->bytes, GA_PAGE_ROOM);
 }
 
+/* Whether it can be allocated, and its blocks asked for. */
+static inline bool ga_blob_is_sound(const ga_blob *blob) {
+    return blob->bytes <= GA_MAX_IMAGE_BYTES && blob->block <= MaxBlockNumber - ga_blob_pages(blob);
+}
+
 /* For the holder of the writer's lock. The pages may lie past the end of the file. */
 ga_blob ga_blob_write(Relation index, BlockNumber block, const void *data, size_t bytes);
 

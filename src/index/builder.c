@@ -191,8 +191,7 @@ static Pair *sorted_tokens(GaBuilder *builder) {
     return tokens;
 }
 
-/* Sorts the rows, and regroups the postings by term. Term t's are then those from starts[t] to starts[t + 1].
- */
+/* Sorts the rows, and regroups the postings by term. Term t's then run from starts[t] to starts[t + 1]. */
 static uint32 *invert(GaBuilder *builder, uint32 nterms) {
     uint32 *starts = palloc0((nterms + 2) * sizeof *starts), *next = starts + 1;
     uint32 *inverted = palloc(builder->npostings * sizeof *inverted);

@@ -54,8 +54,11 @@ static const GaTokens *tokens_of(FunctionCallInfo fcinfo, int side) {
 
 static Datum distance(FunctionCallInfo fcinfo, ga_metric metric) {
     const GaTokens *a = tokens_of(fcinfo, 0), *b = tokens_of(fcinfo, 1);
-    PG_RETURN_FLOAT4(
-        ga_distance(metric, ga_shared_tokens(a->items, a->count, b->items, b->count), a->count, b->count));
+    const float4 result =
+        ga_distance(metric, ga_shared_tokens(a->items, a->count, b->items, b->count), a->count, b->count);
+
+    /* GCC can make a subtraction from zero a negation, and a scan's own distance is never -0. */
+    PG_RETURN_FLOAT4(result == 0 ? 0 : result);
 }
 
 PG_FUNCTION_INFO_V1(gpuagg_jaccard_distance);

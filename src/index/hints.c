@@ -56,12 +56,12 @@ static Node *replace_distance(Node *node, void *distance) {
     return (Node *)value;
 }
 
-/* With several ORDER BY keys, the node queues rows, and so projects one other than the scan's last. */
+/* A subplan would be set up a second time. */
 static void project_own_distance(IndexScanState *node) {
     PlanState *state = &node->ss.ps;
     const IndexScan *plan = (const IndexScan *)state->plan;
     Node *targets = (Node *)state->plan->targetlist;
-    if (list_length(plan->indexorderbyorig) != 1 || !state->ps_ProjInfo || contain_subplans(targets))
+    if (!state->ps_ProjInfo || contain_subplans(targets))
         return;
     state->ps_ProjInfo = ExecBuildProjectionInfo(
         (List *)replace_distance(targets, linitial(plan->indexorderbyorig)), state->ps_ExprContext,

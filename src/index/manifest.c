@@ -6,7 +6,7 @@
 
 static bool is_sound(const GaSegmentEntry *entry) {
     const ga_blob *image = &entry->blobs[GA_BLOB_IMAGE], *dead = &entry->blobs[GA_BLOB_DEAD];
-    return image->bytes >= sizeof(ga_segment_header) && image->bytes <= GA_MAX_IMAGE_BYTES &&
+    return ga_blob_is_sound(image) && ga_blob_is_sound(dead) && image->bytes >= sizeof(ga_segment_header) &&
            entry->rows <= GA_MAX_SEGMENT_ROWS && entry->dead_rows < entry->rows &&
            dead->bytes == (entry->dead_rows ? GA_DIV_UP(entry->rows, 8) : 0);
 }
@@ -14,6 +14,8 @@ static bool is_sound(const GaSegmentEntry *entry) {
 Buffer ga_manifest_read(Relation index, GaManifest *manifest) {
     Buffer buffer = ga_lock_meta(index, BUFFER_LOCK_SHARE, &manifest->meta);
     const ga_blob *blob = &manifest->meta.manifest;
+    if (!ga_blob_is_sound(blob))
+        ga_raise_corrupt(index, GA_META_BLOCK);
     manifest->entries = (GaSegmentEntry *)ga_blob_read_whole(index, blob);
     manifest->count = blob->bytes / sizeof(GaSegmentEntry);
     for (uint32 e = 0; e < manifest->count; e++)

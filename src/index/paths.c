@@ -1,9 +1,12 @@
 /* What the planner needs to know about the index. */
 #include "index/handler.h"
 
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
+#include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 
 #include "index/search.h"
@@ -13,12 +16,38 @@
 #define ROW_COST 0.04
 #define KEY_COST 10
 
-/* Reading the index's pages for a large batch of keys takes this many times as long as a search on a device.
- */
+/* A large batch of keys is read from the index's pages, which takes as long as this many searches. */
 #define LARGE_BATCH_FACTOR 20
+
+/* Whether one of the path's conditions ends a search for this distance. */
+static bool is_bounded(const IndexPath *path, const OpExpr *distance) {
+    ListCell *cell;
+    if (get_opfamily_member(path->indexinfo->opfamily[0], TEXTOID, TEXTOID, GA_STRATEGY_OVERLAP) ==
+        distance->opno)
+        return false;
+    foreach (cell, get_quals_from_indexclauses(path->indexclauses))
+        if (list_member(distance->args, get_rightop(lfirst_node(RestrictInfo, cell)->clause)))
+            return true;
+    return false;
+}
+
+/*
+ * A search has one probe, so the path keeps at most one of its sort keys and the planner sorts by the rest.
+ * The executor's own reordering will not do: it ignores the keys that follow a NULL one. If the conditions
+ * have another probe, they get the search, or it would run through the whole index when few rows meet them.
+ */
+static void keep_one_probe(IndexPath *path) {
+    if (!path->indexorderbys)
+        return;
+    const int keys = !path->indexclauses || is_bounded(path, linitial_node(OpExpr, path->indexorderbys));
+    path->indexorderbys = list_truncate(list_copy(path->indexorderbys), keys);
+    path->indexorderbycols = list_truncate(list_copy(path->indexorderbycols), keys);
+    path->path.pathkeys = list_truncate(list_copy(path->path.pathkeys), keys);
+}
 
 void ga_cost_estimate(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup_cost,
                       Cost *total_cost, Selectivity *selectivity, double *correlation, double *pages) {
+    keep_one_probe(path);
     GenericCosts generic = {0};
     genericcostestimate(root, path, loop_count, &generic);
     const Cost search = (SEARCH_COST + ROW_COST * path->indexinfo->tuples) * cpu_operator_cost;
@@ -30,8 +59,7 @@ void ga_cost_estimate(PlannerInfo *root, IndexPath *path, double loop_count, Cos
     *correlation = 0;
     *pages = 1;
 
-    /* With no operator, the planner may want an index-only scan of no columns, which this index cannot give.
-     */
+    /* With no operator, the planner may want an index-only scan of no columns, which cannot be given. */
     if (!path->indexclauses && !path->indexorderbys) {
         *startup_cost = *total_cost = 1e30;
         GA_DISABLE_PATH(&path->path);

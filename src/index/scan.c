@@ -3,7 +3,6 @@
 
 #include "access/relscan.h"
 #include "pgstat.h"
-#include "utils/float.h"
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
 
@@ -12,8 +11,7 @@
 
 #define DEFAULT_KEYS 64
 
-/* The threshold is read as text of six digits, and a distance is rounded. Rows this near to it are rechecked.
- */
+/* The threshold is read as six digits of text, and a distance is rounded. Rows this near are rechecked. */
 #define THRESHOLD_SLACK 2e-6
 
 typedef struct {
@@ -28,6 +26,8 @@ typedef struct {
 } GaScan;
 
 IndexScanDesc ga_begin_scan(Relation index, int nkeys, int norderbys) {
+    if (norderbys > 1)
+        elog(ERROR, "index \"%s\" can order by only one distance", RelationGetRelationName(index));
     IndexScanDesc scan = RelationGetIndexScan(index, nkeys, norderbys);
     GaScan *self = scan->opaque = palloc(sizeof *self);
     *self = (GaScan){.tokens = ga_tokens_create(), .other = ga_tokens_create(), .keys = palloc(0)};
@@ -78,7 +78,7 @@ static void apply_condition(IndexScanDesc scan, ScanKey condition) {
     self->doubtful_grade = Min(self->doubtful_grade, doubtful);
 }
 
-/* The probe is the first ORDER BY key, or else the first condition. With neither, every row is as far. */
+/* The probe is the ORDER BY key, or else the first condition. With neither, every row is as far. */
 static void start(IndexScanDesc scan) {
     GaScan *self = scan->opaque;
     ScanKey leading = scan->numberOfOrderBys > 0 ? scan->orderByData : scan->keyData;
@@ -117,6 +117,7 @@ static void fetch_batch(IndexScanDesc scan) {
     self->keys = repalloc(self->keys, self->k * sizeof *self->keys);
     self->next = 0;
     ga_search(&(GaSearch){.index = scan->indexRelation,
+                          .snapshot = scan->xs_snapshot,
                           .metric = self->metric,
                           .k = self->k,
                           .nprobes = 1,
@@ -137,15 +138,11 @@ static uint64 next_key(IndexScanDesc scan) {
     return self->next < self->k ? self->keys[self->next++] : GA_NO_KEY;
 }
 
-/* For further ORDER BY keys it gives only a lower bound, and the executor sorts the rows that tie on the
- * first. */
-static void set_distances(IndexScanDesc scan, uint32 grade) {
+static void set_distance(IndexScanDesc scan, uint32 grade) {
     const GaScan *self = scan->opaque;
     scan->xs_orderbyvals[0] = Float4GetDatum(ga_grade_distance(self->metric, grade));
     scan->xs_orderbynulls[0] = self->null_probe || grade == GA_GRADE_NULL;
-    for (int i = 1; i < scan->numberOfOrderBys; i++)
-        scan->xs_orderbyvals[i] = Float4GetDatum(-get_float4_infinity());
-    scan->xs_recheckorderby = scan->numberOfOrderBys > 1;
+    scan->xs_recheckorderby = false;
     ga_hand_over_distance(self->link, scan->xs_orderbyvals[0], scan->xs_orderbynulls[0]);
 }
 
@@ -156,7 +153,7 @@ bool ga_get_tuple(IndexScanDesc scan, ScanDirection direction) {
     scan->xs_heaptid = ga_tid_at(ga_key_position(key));
     scan->xs_recheck = ga_key_grade(key) >= ((GaScan *)scan->opaque)->doubtful_grade;
     if (scan->numberOfOrderBys > 0)
-        set_distances(scan, ga_key_grade(key));
+        set_distance(scan, ga_key_grade(key));
     return true;
 }
 

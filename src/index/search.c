@@ -49,8 +49,7 @@ static BlockNumber search_segments(const GaSearch *search, const GaManifest *man
     return ga_search_locally(search, manifest);
 }
 
-/* No lock is held while the segments are read. If one has been replaced meanwhile, the search starts again.
- */
+/* No lock is held while the segments are read. If one is replaced meanwhile, the search starts again. */
 void ga_search(const GaSearch *search) {
     MemoryContext memory =
         AllocSetContextCreate(CurrentMemoryContext, "gpuagg search", ALLOCSET_DEFAULT_SIZES);
@@ -59,6 +58,10 @@ void ga_search(const GaSearch *search) {
     for (uint64 serial = 0;; MemoryContextReset(memory)) {
         GaManifest manifest;
         Buffer meta = ga_manifest_read(search->index, &manifest);
+#if GA_HAS_OLD_SNAPSHOT_THRESHOLD
+        /* VACUUM changes the metapage whenever it removes rows. */
+        TestForOldSnapshot(search->snapshot, search->index, BufferGetPage(meta));
+#endif
         const GaTail tail =
             ga_tail_read(search->index, manifest.meta.tail_first, manifest.meta.tail_last + 1);
         UnlockReleaseBuffer(meta);

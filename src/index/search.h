@@ -7,6 +7,7 @@
 
 typedef struct {
     Relation index;
+    Snapshot snapshot; /* that the rows will be fetched with, if any will */
     ga_metric metric;
     uint32 k, nprobes, ntokens;
     const ga_probe *probes;

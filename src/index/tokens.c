@@ -72,8 +72,7 @@ uint32 ga_token_width(Oid type) {
     return type == INT8ARRAYOID || type == TEXTARRAYOID ? sizeof(uint64) : 0;
 }
 
-/* This hash of a text is equal wherever the collation says that texts are, and partitioning keeps it stable.
- */
+/* This hash is equal for texts that the collation calls equal, and partitioning keeps it stable. */
 static uint64 element_token(Datum element, Oid type, Oid collation) {
     switch (type) {
     case INT2OID:

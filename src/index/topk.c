@@ -133,6 +133,7 @@ static void search_once(const Call *call, Relation leaf, Relation index, Lookup 
                                .first_token = lookups[i]->first_token,
                                .ntokens = lookups[i]->ntokens};
     ga_search(&(GaSearch){.index = index,
+                          .snapshot = GetActiveSnapshot(),
                           .metric = GA_METRIC_JACCARD,
                           .k = k,
                           .nprobes = count,
