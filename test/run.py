@@ -36,7 +36,14 @@ TEST_SETTINGS = {
 }
 
 # Small tests that reach every kernel between them.
-SANITIZER_TESTS = [r"^regress$", r"GeneratedSmall", r"GeneratedMedium", r"Kernels", r"TopN"]
+SANITIZER_TESTS = [
+    r"^regress$",
+    r"GeneratedSmall",
+    r"GeneratedMedium",
+    r"Kernels",
+    r"TopN",
+    r"SearchKernel",
+]
 SANITIZER_SUMMARY = re.compile(r"(?:ERROR|RACECHECK) SUMMARY: (\d+)")
 
 

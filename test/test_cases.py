@@ -1,4 +1,4 @@
-"""The faults in cases/groupby.sql, streamed and resident."""
+"""The faults in cases/: groupby.sql streamed and resident, and similarity.sql on either side."""
 
 import re
 from pathlib import Path
@@ -6,8 +6,7 @@ from pathlib import Path
 from test.harness.answers import gpuagg_nodes, query_in_mode
 from test.harness.case import ClusterTest
 from test.harness.install import pg_major
-
-CASES = re.split(r"(?m)^-- case: ", (Path(__file__).parent / "cases/groupby.sql").read_text())[1:]
+from test.harness.similarity import BACKEND, SIDES, SimilarityTest
 
 PREWARM = """
     SELECT gpuagg_prewarm(oid) FROM pg_class
@@ -57,11 +56,28 @@ class CasesResident(CaseTest):
         self.db.run(f"VACUUM {', '.join(name for (name,) in tables)}", PREWARM)
 
 
-def add_case(text):
-    title, *lines = filter(None, text.splitlines())
-    for owner in (CasesStreamed, CasesResident):
-        setattr(owner, f"test_{title.split()[0]}", lambda self: self.run_case(lines))
+class CasesOfSimilarity(SimilarityTest):
+    def run_case(self, lines):
+        for line in lines:
+            if target := re.fullmatch(r"-- index: (\w+)\((.*)\)", line):
+                table, key = target.groups()
+                self.db.run(f"CREATE INDEX i ON {table} USING gpuagg ({key} gpuagg_trgm_ops)")
+            elif line.startswith("SELECT"):
+                sql, _, expectation = line.rpartition(";")
+                sides = {"": SIDES, "backend": [BACKEND], "no search": []}[expectation.strip(" -")]
+                with self.subTest(sql):
+                    self.assert_searches(sql, sides=sides)
+            else:
+                self.db.run(line)
 
 
-for case in CASES:
-    add_case(case)
+def add_cases(file, *owners):
+    text = (Path(__file__).parent / "cases" / file).read_text()
+    for case in re.split(r"(?m)^-- case: ", text)[1:]:
+        title, *lines = filter(None, case.splitlines())
+        for owner in owners:
+            setattr(owner, f"test_{title.split()[0]}", lambda self, x=lines: self.run_case(x))
+
+
+add_cases("groupby.sql", CasesStreamed, CasesResident)
+add_cases("similarity.sql", CasesOfSimilarity)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from test.harness.answers import Node, difference, gpuagg_nodes, query_in_mode
-from test.harness.cluster import Cluster, wait_until
+from test.harness.cluster import Cluster, temporary_cluster, wait_until
 from test.harness.session import Session, SqlError
 
 SERVER_TROUBLE = re.compile(
@@ -70,8 +70,30 @@ class ClusterTest(unittest.TestCase):
         self.addCleanup(apply, self.db.value(f"SHOW {name}"))
         apply(value)
 
-    def stats(self) -> dict[str, int]:
-        row = self.db.record(f"SELECT * FROM gpuagg_stats WHERE device = '{self.options.device}'")
+    def start_standby(self) -> Cluster:
+        """Restarts the cluster, and so replaces `db`."""
+        self.cluster.stop()
+        settings = {"primary_conninfo": f"host={self.cluster.home} user=postgres"}
+        standby = self.enterContext(
+            temporary_cluster(self.cluster.installation, settings, copy_of=self.cluster)
+        )
+        (standby.data / "standby.signal").touch()
+        self.cluster.start()
+        standby.start()
+        self.db = self.connect()
+        return standby
+
+    def replicate(self, reader: Session, *statements: str) -> None:
+        """Runs the statements, and waits until the reader's standby has replayed them."""
+        # The commit at the end flushes the WAL that VACUUM leaves in memory.
+        self.db.run(*statements, "CREATE TABLE marker (); DROP TABLE marker")
+        position = self.db.value("SELECT pg_current_wal_flush_lsn()")
+        replayed = f"SELECT WHERE pg_last_wal_replay_lsn() >= '{position}'"
+        wait_until(lambda: reader.rows(replayed), "the standby has caught up")
+
+    def stats(self, session: Session | None = None) -> dict[str, int]:
+        sql = f"SELECT * FROM gpuagg_stats WHERE device = '{self.options.device}'"
+        row = (session or self.db).record(sql)
         return {name: int(float(value or 0)) for name, value in row.items() if name != "device"}
 
     def offloaded_node(self, sql: str, session: Session | None = None) -> Node:
