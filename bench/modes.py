@@ -78,7 +78,7 @@ class ModeSections:
             self.judge(engine, name, got)
             if engine == "off":
                 self.answers[name] = got
-            timing = Timing(first_ms, len(got.rows))
+                timing = Timing(first_ms, len(got.rows))
             if engine != "off" or first_ms < REPEAT_UNDER_MS:
                 timing = median_run(lambda: through_sql(session, sql))
             timing.first_ms = first_ms
