@@ -26,9 +26,10 @@ int main(int argc, char **argv) {
     test_codecs();
     for (size_t c = 0; c < COUNT_OF(choices); c++) {
         if (use_device(choices[c])) {
-            printf("searching on %s\n", test_device->driver.name);
+            printf("running on %s\n", test_device->driver.name);
             test_search();
             test_damage();
+            test_sort();
         }
     }
     printf("%d passed, %d failed\n", passed, failed);

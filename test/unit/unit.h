@@ -26,5 +26,6 @@ void test_codecs(void);
 /* These run on the device that use_device chose. */
 void test_search(void);
 void test_damage(void);
+void test_sort(void);
 
 #endif
