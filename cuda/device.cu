@@ -9,8 +9,12 @@
 
 #include "calls.cuh"
 
+// The search waits on memory and barriers, so it needs 32 warps on a multiprocessor. 0 leaves it to nvcc.
+#define GA_LEAST_BLOCKS(name) (GA_KERNEL_##name == GA_KERNEL_search ? 4 : 0)
+
 #define GA_DEFINE_KERNEL(name, args_type, threads)                                                           \
-    __global__ void __launch_bounds__(threads) name(const __grid_constant__ args_type args) {                \
+    __global__ void __launch_bounds__(threads, GA_LEAST_BLOCKS(name))                                        \
+        name(const __grid_constant__ args_type args) {                                                       \
         extern __shared__ uint64_t local[];                                                                  \
         ga_worker worker = {threadIdx.x % GA_LANES, threadIdx.x, local, 0};                                  \
         ga_kernel_##name(&args, &worker);                                                                    \

@@ -44,6 +44,10 @@ GA_INLINE void ga_block_sync() {
     __syncthreads();
 }
 
+GA_INLINE bool ga_block_any(bool flag) {
+    return __syncthreads_or(flag);
+}
+
 GA_INLINE void *ga_in_global_memory(void *address) {
     __builtin_assume(__isGlobal(address));
     return address;

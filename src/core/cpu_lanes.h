@@ -42,6 +42,11 @@ GA_INLINE bool ga_next_item(ga_worker *worker, uint32_t nitems, uint32_t *number
 GA_INLINE void ga_block_sync(void) {
 }
 
+/* The same, and returns whether any of the block's threads gave true. */
+GA_INLINE bool ga_block_any(bool flag) {
+    return flag;
+}
+
 /* Tells the compiler that this is not local memory. */
 GA_INLINE void *ga_in_global_memory(void *address) {
     return address;

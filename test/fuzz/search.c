@@ -66,7 +66,8 @@ static void search(const ga_segment *segment, uint32_t choices) {
     uint64_t tokens[256];
     ga_band bands[MOST_BANDS];
     const uint32_t k = 1 + (choices >> 9) % 128;
-    ga_probe probe = {.to = GA_NO_KEY, .ntokens = GA_MIN(choices % 256, segment->header.tokens)};
+    ga_probe probe = {.to = ga_key(GA_GRADE_NULL - (choices >> 16 << 16), GA_LAST_POSITION),
+                      .ntokens = GA_MIN(choices % 256, segment->header.tokens)};
     for (uint32_t t = 0; t < probe.ntokens; t++)
         tokens[t] = segment->directory[t].token;
     ga_cut_bands(segment, bands);
@@ -99,7 +100,7 @@ static void search_if_sound(uint8_t *image, size_t bytes, uint32_t choices) {
 }
 
 static void search_raw_image(input *in) {
-    const uint32_t choices = take(in, 2);
+    const uint32_t choices = take(in, 3);
     search_if_sound(padded_copy(in->data, in->size), in->size, choices);
 }
 
@@ -111,7 +112,7 @@ static void search_patched_image(input *in) {
         corpus_encode(&originals[c], codec_choices[c]);
     }
     const corpus *original = &originals[take(in, 1) % CODEC_CHOICES];
-    const uint32_t choices = take(in, 2);
+    const uint32_t choices = take(in, 3);
     uint8_t *image = padded_copy(original->image, original->image_bytes);
     while (in->size > 0) {
         const uint32_t at = take(in, 2) % original->image_bytes;

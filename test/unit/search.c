@@ -180,22 +180,30 @@ static bool resuming_gives_every_row_once(void) {
     return true;
 }
 
+static bool is_bounded(const corpus *rows, test_probe probe, ga_metric metric, uint32_t first,
+                       uint32_t last) {
+    const test_search_request search = {rows, &probe, 1, 1, 40, metric};
+    const uint64_t *found = checked_search(&search);
+    EXPECT(found);
+    probe.from = found[first];
+    probe.to = found[last];
+    EXPECT((found = checked_search(&search)) && found[0] == probe.from && found[last - first] == probe.to);
+    return true;
+}
+
+/* A row that is exactly at the bound is the first to be lost if bands or lists are wrongly passed over. */
 static bool both_bounds_are_included(void) {
-    corpus rows = draw_corpus(GA_BAND_ROWS + 3000, 12, 0, 2);
-    corpus_encode(&rows, GA_CODEC_AUTO);
-    for (ga_metric metric = 0; metric < GA_METRICS; metric++) {
-        for (int trial = 0; trial < 4; trial++) {
-            test_probe probe = *draw_probes(&rows, 1, 12);
-            const test_search_request search = {&rows, &probe, 1, 1, 40, metric};
-            const uint64_t *found = checked_search(&search);
-            EXPECT(found);
-            probe.from = found[trial];
-            probe.to = found[trial * 9];
-            EXPECT((found = checked_search(&search)) && found[0] == probe.from &&
-                   found[trial * 8] == probe.to);
-        }
+    static const struct {
+        uint32_t rows, most_tokens;
+    } cases[] = {{GA_BAND_ROWS + 3000, 12}, {2000, 150}, {300, 1500}};
+    for (size_t c = 0; c < COUNT_OF(cases); c++) {
+        corpus rows = draw_corpus(cases[c].rows, cases[c].most_tokens, 0, 2);
+        corpus_encode(&rows, GA_CODEC_AUTO);
+        for (uint32_t trial = 0; trial < 12; trial++)
+            EXPECT(is_bounded(&rows, *draw_probes(&rows, 1, cases[c].most_tokens), trial % GA_METRICS,
+                              trial / 4, trial / 4 * 9));
+        corpus_free(&rows);
     }
-    corpus_free(&rows);
     return true;
 }
 
@@ -212,6 +220,28 @@ static bool a_full_buffer_is_retried(void) {
     corpus_encode(&rows, GA_CODEC_AUTO);
     for (size_t w = 0; w < COUNT_OF(wanted); w++)
         EXPECT(rows.nrows > 4 * GA_CANDIDATE_ROOM(wanted[w]) && finds(&rows, 1, &probe, 1, wanted[w]));
+    corpus_free(&rows);
+    return true;
+}
+
+/*
+ * Every row has the probe's first three tokens, and one has the other five too. Under the bound, only that
+ * row's band has any use for the three long lists.
+ */
+static bool long_lists_are_read_only_where_they_matter(void) {
+    corpus rows = draw_corpus(3 * GA_BAND_ROWS, 0, 0, 1);
+    for (uint32_t r = 0; r < rows.nrows; r++) {
+        rows.rows[r] = (corpus_row){.tokens = first_tokens(r == 50000 ? 8 : 3), .position = r};
+        for (uint32_t t = 100; r != 50000 && t < 105; t++)
+            token_set_add(&rows.rows[r].tokens, t);
+    }
+    corpus_encode(&rows, GA_CODEC_AUTO);
+    const test_probe probe = {.tokens = first_tokens(8), .to = ga_key(0, GA_LAST_POSITION)};
+    const uint64_t before = test_device->postings;
+    const uint64_t *found = checked_search(&(test_search_request){&rows, &probe, 1, 1, 5, GA_METRIC_JACCARD});
+    const uint64_t read = test_device->postings - before;
+    EXPECT(found && found[0] == ga_key(0, 50000));
+    EXPECT(read >= 3 * GA_BAND_ROWS && read < 4 * GA_BAND_ROWS);
     corpus_free(&rows);
     return true;
 }
@@ -242,5 +272,6 @@ void test_search(void) {
     RUN(resuming_gives_every_row_once);
     RUN(both_bounds_are_included);
     RUN(a_full_buffer_is_retried);
+    RUN(long_lists_are_read_only_where_they_matter);
     RUN(requests_past_the_limits_are_refused);
 }

@@ -7,13 +7,9 @@
 #define GA_KERNELS_SEARCH_H
 
 #include "core/kernels/sort.h"
-#include "core/search/decode.h"
-#include "core/search/probe.h"
+#include "core/search/count.h"
 
-/* A counter's top bit stays clear, so that one addition compares all those in a word. */
-#define GA_NARROW_COUNT 127
-
-/* The same in all of a block's threads, but for the postings that each has handed out. */
+/* The same in all of a block's threads, but for the postings that each found. */
 typedef struct {
     const ga_search_args *args;
     ga_search_local *local;
@@ -48,76 +44,6 @@ GA_INLINE uint32_t ga_least_shared(const ga_hunt *hunt, const ga_band *band, uin
     return low;
 }
 
-GA_INLINE ga_span ga_find_span(const ga_segment *segment, const ga_band *band, uint64_t token) {
-    ga_span span = {{NULL, 0, 0, 0}, 0, 0};
-    const ga_directory_entry *entry = ga_segment_find(segment, token);
-    if (entry) {
-        span.list = ga_segment_list(segment, entry);
-        span.first = ga_list_seek(&span.list, band->first_row);
-        const uint32_t last = ga_list_seek(&span.list, band->first_row + band->rows - 1);
-        span.count = GA_MAX(last, span.first) - span.first + 1;
-    }
-    return span;
-}
-
-GA_INLINE void ga_count_packet(const ga_worker *worker, const ga_packet *packet, uint32_t first_row,
-                               uint32_t nrows, uint64_t *counters, uint32_t bits) {
-    uint32_t rows[GA_LANE_VALUES];
-    const uint32_t count = ga_decode_packet(worker, packet, rows);
-    GA_EACH_VALUE (i, count)
-        ga_local_increment(counters, rows[i] - first_row, bits, i < count && rows[i] - first_row < nrows);
-}
-
-GA_INLINE ga_packet ga_packet_of_lane(ga_packet packet, uint32_t lane) {
-    uint64_t words[sizeof packet / sizeof(uint64_t)];
-    memcpy(words, &packet, sizeof packet);
-    for (size_t w = 0; w < sizeof words / sizeof *words; w++)
-        words[w] = ga_lanes_from(words[w], lane);
-    memcpy(&packet, words, sizeof packet);
-    return packet;
-}
-
-/*
- * The lanes' groups take the packets of all the lists in turn, so a long list is spread over the block.
- * Finding a packet costs as much as decoding it, so each lane finds one, and then all decode each of those.
- */
-GA_INLINE void ga_count_spans(ga_hunt *hunt, const ga_worker *worker, const ga_band *band, uint32_t nspans,
-                              uint32_t bits) {
-    const ga_span *spans = hunt->local->spans;
-    uint32_t turn = worker->lane * (GA_BLOCK_THREADS / GA_LANES) + worker->thread / GA_LANES;
-    for (uint32_t s = 0, found = GA_LANES; found == GA_LANES; turn += GA_BLOCK_THREADS) {
-        for (; s < nspans && turn >= spans[s].count; s++)
-            turn -= spans[s].count;
-        ga_packet own = {NULL, 0, 0, 0, 0, 0};
-        if (s < nspans)
-            own = ga_list_packet(&spans[s].list, spans[s].first + turn);
-        hunt->postings += own.count;
-        found = ga_lanes_sum(s < nspans);
-        for (uint32_t lane = 0; lane < found; lane++) {
-            const ga_packet packet = ga_packet_of_lane(own, lane);
-            ga_count_packet(worker, &packet, band->first_row, band->rows, hunt->local->counters, bits);
-        }
-    }
-}
-
-GA_INLINE void ga_count_band(ga_hunt *hunt, const ga_worker *worker, const ga_segment *segment,
-                             const ga_band *band, uint32_t bits) {
-    ga_search_local *local = hunt->local;
-    for (uint32_t w = worker->thread, words = GA_DIV_UP(band->rows * bits, 64); w < words;
-         w += GA_BLOCK_THREADS)
-        local->counters[w] = 0;
-    for (uint32_t first = 0; first < hunt->ntokens; first += GA_SPANS) {
-        const uint32_t nspans = GA_MIN(hunt->ntokens - first, GA_SPANS);
-        if (first > 0)
-            ga_block_sync();
-        for (uint32_t s = worker->thread; s < nspans; s += GA_BLOCK_THREADS)
-            local->spans[s] = ga_find_span(segment, band, hunt->tokens[first + s]);
-        ga_block_sync();
-        ga_count_spans(hunt, worker, band, nspans, bits);
-    }
-    ga_block_sync();
-}
-
 /* Returns false if the row qualifies and there is no room for it. */
 GA_INLINE bool ga_offer_row(const ga_hunt *hunt, const ga_segment *segment, uint32_t row, uint32_t shared) {
     const uint32_t grade = ga_grade(hunt->args->metric, GA_MIN(shared, hunt->ntokens), hunt->ntokens,
@@ -135,18 +61,16 @@ GA_INLINE bool ga_offer_row(const ga_hunt *hunt, const ga_segment *segment, uint
 }
 
 /* Offers this thread's rows from `row` on. Returns the one to go on from. */
-GA_INLINE uint32_t ga_offer_rows(const ga_hunt *hunt, const ga_segment *segment, const ga_band *band,
-                                 uint32_t row, uint32_t bits) {
-    const uint32_t per_word = 64 / bits, words = GA_DIV_UP(band->rows, per_word);
-    const uint64_t field = GA_BIT(bits) - 1, ones = UINT64_MAX / field, tops = ones << (bits - 1);
-    const uint64_t bias = tops - ones * ga_least_shared(hunt, band, segment->header.first_position);
+GA_INLINE uint32_t ga_offer_rows(const ga_hunt *hunt, const ga_pass *pass, uint32_t row, uint32_t least) {
+    const uint32_t bits = pass->bits, per_word = 64 / bits, words = ga_counter_words(pass);
+    const uint64_t field = GA_BIT(bits) - 1, tops = ga_top_bits(pass), bias = ga_counter_bias(pass, least);
     const uint64_t *counters = hunt->local->counters;
     uint64_t unseen = tops << row % per_word * bits;
     for (uint32_t w = row / per_word; w < words; w += GA_BLOCK_THREADS, unseen = tops) {
         for (uint64_t hits = (counters[w] + bias) & unseen; hits; hits &= hits - 1) {
             const uint32_t within = (uint32_t)ga_trailing_zeros(hits) / bits;
             row = w * per_word + within;
-            if (row < band->rows && !ga_offer_row(hunt, segment, band->first_row + row,
+            if (row < pass->rows && !ga_offer_row(hunt, pass->segment, pass->first_row + row,
                                                   (uint32_t)(counters[w] >> within * bits & field)))
                 return row;
         }
@@ -157,7 +81,7 @@ GA_INLINE uint32_t ga_offer_rows(const ga_hunt *hunt, const ga_segment *segment,
 /* Drops all but the k least of so many candidates, and shares the bound with the probe's other parts. */
 GA_INLINE void ga_keep_best(ga_hunt *hunt, const ga_worker *worker, uint32_t count) {
     const uint32_t k = hunt->args->k;
-    ga_block_sort(worker, hunt->candidates, count);
+    ga_block_sort(worker->thread, hunt->candidates, count);
     hunt->sorted = GA_MIN(count, k);
     if (worker->thread == 0) {
         uint64_t cutoff = count >= k ? ~hunt->candidates[k - 1] : 0;
@@ -184,14 +108,20 @@ GA_INLINE uint32_t ga_count_candidates(const ga_hunt *hunt) {
 GA_INLINE void ga_search_band(ga_hunt *hunt, const ga_worker *worker, const ga_segment *segment,
                               const ga_band *band, uint32_t bits) {
     const uint32_t k = hunt->args->k, room = GA_CANDIDATE_ROOM(k);
-    ga_count_band(hunt, worker, segment, band, bits);
-    uint32_t row = worker->thread * (64 / bits), count;
-    do {
-        row = ga_offer_rows(hunt, segment, band, row, bits);
-        count = ga_count_candidates(hunt);
+    const uint64_t first_position = segment->header.first_position;
+    ga_pass pass = {hunt->local, segment, band->first_row, band->rows, bits, 0};
+    uint32_t least = ga_least_shared(hunt, band, first_position), row = worker->thread * (64 / bits);
+    bool offering = ga_count_band(&pass, worker, hunt->tokens, hunt->ntokens, least);
+    hunt->postings += pass.postings;
+    while (offering) {
+        row = ga_offer_rows(hunt, &pass, row, least);
+        const uint32_t count = ga_count_candidates(hunt);
         if (count >= k && count > hunt->sorted + k / 4)
             ga_keep_best(hunt, worker, GA_MIN(count, room));
-    } while (count > room);
+        offering = count > room;
+        if (offering)
+            least = ga_least_shared(hunt, band, first_position);
+    }
 }
 
 GA_INLINE void ga_visit_band(ga_hunt *hunt, const ga_worker *worker, ga_band band) {

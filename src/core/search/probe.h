@@ -55,7 +55,7 @@ typedef struct {
 /* A block's local memory. The candidates' keys follow it. */
 typedef struct {
     uint64_t counters[GA_BAND_ROWS / 8];
-    ga_span spans[GA_SPANS];
+    ga_span spans[GA_SPANS], ordered[GA_SPANS];
     uint64_t cutoff, postings;
     uint32_t ncandidates;
 } ga_search_local;
