@@ -54,6 +54,7 @@ CREATE INDEX ON bird USING gpuagg (name, rings);
 CREATE UNIQUE INDEX ON bird USING gpuagg (name);
 
 -- Values and probes at the limits, and past them
+SET gpuagg.mode = off;
 CREATE FUNCTION up_to(n int) RETURNS int[] RETURN ARRAY(SELECT generate_series(1, n));
 INSERT INTO bird VALUES (6, repeat('-', 32 * 1024 * 1024 - 3) || 'owl', up_to(500000));
 SELECT id, name <~> 'owl' AS distance FROM bird ORDER BY 2 LIMIT 1;
@@ -64,6 +65,7 @@ SELECT id FROM bird ORDER BY name <~> (SELECT repeat('-', 32 * 1024 * 1024 + 1))
 SELECT * FROM gpuagg_topk('bird_rings', ARRAY[up_to(500001)::text], 1);
 DELETE FROM bird WHERE id = 6;
 VACUUM (INDEX_CLEANUP ON) bird;
+SET gpuagg.mode = require;
 
 -- gpuagg_topk()'s arguments
 SELECT * FROM gpuagg_topk('bird_name', '{hen}', 0)

@@ -19,6 +19,7 @@ from test.harness.similarity import (
     scan_sequentially,
     use_index,
 )
+from test.test_service import has_ended
 
 NEAREST = f"SELECT id, name <~> {PROBE} FROM t ORDER BY 2"
 
@@ -176,6 +177,7 @@ class IndexAndService(ServiceTroubleTest):
             finally:
                 os.kill(self.service, signal.SIGKILL)
             self.assertEqual(running.result(), want)
+        wait_until(lambda: has_ended(self.service), "the service has ended")
         self.assert_complete()
 
     def test_timeout_and_writes_while_the_service_does_not_answer(self):

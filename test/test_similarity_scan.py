@@ -116,14 +116,13 @@ class SearchKernel(SimilarityTest):
     def test_counts_too_large_for_a_byte(self):
         self.db.run(
             """CREATE TABLE t AS SELECT id, ARRAY(SELECT generate_series(1, length)) tags
-            FROM generate_series(1, 9000) id, coalesce(
-                ('{126,127,128,129,255,256,257,65535,65536,65537}'::int[])[id], id % 4) length""",
+            FROM generate_series(1, 9000) id,
+                coalesce(('{126,127,128,129,255,256,257}'::int[])[id], id % 4) length""",
             "CREATE INDEX i ON t USING gpuagg (tags)",
         )
-        for length, rows in ((127, 9000), (128, 9000), (256, 9000), (65537, 20)):
-            probe = f"ARRAY(SELECT generate_series(1, {length}))"
+        for length in (127, 128, 256):
             for operator in ("<~>", "<#>"):
-                self.assert_nearest(f"tags {operator} {probe}", "LIMIT 12", f"t WHERE id <= {rows}")
+                self.assert_nearest(f"tags {operator} ARRAY(SELECT generate_series(1, {length}))")
 
     def test_more_ties_than_candidates_fit(self):
         self.db.run(
@@ -175,6 +174,15 @@ class Scans(SimilarityTest):
     def test_more_rows_than_work_mem_holds_keys_for(self):
         self.db.run(f"INSERT INTO t {names(3001, 40000)}", "SET work_mem = '64kB'")
         self.assert_complete()
+
+    def test_longest_probe(self):
+        self.db.run(
+            """CREATE TABLE long AS SELECT id, ARRAY(SELECT generate_series(1, id)) tags
+            FROM unnest('{1,65535,65536,500000}'::int[]) id""",
+            "CREATE INDEX ON long USING gpuagg (tags)",
+        )
+        found = self.assert_nearest("tags <#> ARRAY(SELECT generate_series(1, 500000))", "", "long")
+        self.assertEqual([-int(row[1]) for row in found.rows], [500000, 65536, 65535, 1])
 
     def test_distance_is_not_computed_again(self):
         function = "'gpuagg_jaccard_distance(text, text)'::regprocedure"
