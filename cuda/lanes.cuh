@@ -168,6 +168,10 @@ GA_INLINE void ga_atomic_or(uint64_t *word, uint64_t flags) {
     atomicOr(ga_native(word), flags);
 }
 
+GA_INLINE void ga_atomic_xor(uint64_t *word, uint64_t flags) {
+    atomicXor(ga_native(word), flags);
+}
+
 GA_INLINE void ga_atomic_max(uint64_t *word, uint64_t value) {
     __builtin_assume(__isGlobal(word));
     atomicMax(ga_native(word), value);

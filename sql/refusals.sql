@@ -12,13 +12,16 @@ CREATE SEQUENCE ticket;
 
 SET gpuagg.mode = require;
 \set VERBOSITY terse
-SELECT count(DISTINCT v) FROM exam;
+SELECT corr(DISTINCT k, v) FROM exam;
 SELECT sum(v ORDER BY v) FROM exam;
 SELECT string_agg(t, '') FROM exam;
-SELECT min(t) FROM exam;
-SELECT max(e) FROM exam;
+SELECT max(ARRAY[v]) FROM exam;
+SELECT percentile_cont(k / 2.0) WITHIN GROUP (ORDER BY v) FROM exam GROUP BY k;
+SELECT mode() WITHIN GROUP (ORDER BY t USING ~<~) FROM exam;
+SELECT gpu_top_k(v, 129) FROM exam;
+SELECT count(DISTINCT span) FROM exam;
 SELECT count(*) FROM exam GROUP BY span;
-SELECT k, count(*) FROM exam GROUP BY ROLLUP (k);
+SELECT count(*) FROM exam GROUP BY CUBE (k, v, t, e, n, k + 1, k + 2, k + 3, k + 4);
 SELECT sum(nextval('ticket')) FROM exam;
 SELECT count(*) FROM exam WHERE random() < 2;
 \echo :LAST_ERROR_SQLSTATE
@@ -33,8 +36,8 @@ SELECT v FROM exam WHERE v = 1;
 SET gpuagg.mode = force;
 SELECT count(DISTINCT k), min(t), sum(nextval('ticket')) FROM exam;
 SELECT sum(n) FROM exam;
-DO $$ BEGIN EXECUTE 'EXPLAIN SELECT count(DISTINCT v) FROM exam'; END $$;
-DO $$ BEGIN EXECUTE 'EXPLAIN VERBOSE SELECT count(DISTINCT v) FROM exam'; END $$;
+DO $$ BEGIN EXECUTE 'EXPLAIN SELECT sum(v ORDER BY v) FROM exam'; END $$;
+DO $$ BEGIN EXECUTE 'EXPLAIN VERBOSE SELECT sum(v ORDER BY v) FROM exam'; END $$;
 
 -- A user's aggregate is not taken for the built-in one of the same name.
 CREATE AGGREGATE public.sum(int) (sfunc = int4mul, stype = int);

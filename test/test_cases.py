@@ -39,9 +39,6 @@ class CaseTest(ClusterTest):
         self.assert_same_answer(sql, mode="force", ordered=True)
         fallbacks = ["Fallback" in node for node in gpuagg_nodes(self.db.explain(sql))]
         self.assertEqual(fallbacks, [True] if expectation == "falls back" else [])
-        if expectation == "no aggregate":
-            self.assert_same_answer(sql, ordered=True)
-            return
         with self.assert_sqlstate("0A000"):
             query_in_mode(self.db, "require", sql)
 

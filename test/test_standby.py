@@ -1,29 +1,9 @@
 """Resident columns on a hot standby, and through its promotion."""
 
-from test.harness.cluster import temporary_cluster, wait_until
 from test.residency import SOURCE, ResidencyTest
 
 
 class Standby(ResidencyTest):
-    def start_standby(self):
-        self.cluster.stop()
-        settings = {"primary_conninfo": f"host={self.cluster.home} user=postgres"}
-        standby = self.enterContext(
-            temporary_cluster(self.cluster.installation, settings, copy_of=self.cluster)
-        )
-        (standby.data / "standby.signal").touch()
-        self.cluster.start()
-        standby.start()
-        self.db = self.connect()
-        return standby
-
-    def replicate(self, reader, *statements):
-        # The commit at the end flushes the WAL that VACUUM leaves in memory.
-        self.db.run(*statements, "CREATE TABLE marker (); DROP TABLE marker")
-        position = self.db.value("SELECT pg_current_wal_flush_lsn()")
-        replayed = f"SELECT WHERE pg_last_wal_replay_lsn() >= '{position}'"
-        wait_until(lambda: reader.rows(replayed), "the standby has caught up")
-
     def test_replay_and_promotion(self):
         self.create_table()
         standby = self.start_standby()

@@ -106,6 +106,8 @@ static bool receive_packet(GaConnection *connection, ga_message_type type, struc
             ga_set_failure(connection, message->number, "%.*s", (int)sizeof message->text, message->text);
         else if (message->type == type)
             return true;
+        else if (message->type == GA_MSG_ASK && connection->answer && type != GA_MSG_FAILED)
+            connection->answer(connection, message, connection->answerer);
         else if (type != GA_MSG_FAILED)
             ga_set_failure(connection, GA_CANNOT_RUN, "the service sent an unexpected message");
     }

@@ -9,12 +9,16 @@
 
 #include "core/protocol.h"
 
-typedef struct {
+typedef struct GaConnection {
     int socket;
     char *segment;
     bool failed;
     ga_message failure;
     MemoryContextCallback cleanup;
+
+    /* If set, it is called for each ASK that comes while another message is awaited. */
+    void (*answer)(struct GaConnection *connection, const ga_message *question, void *answerer);
+    void *answerer;
 } GaConnection;
 
 /* It lives in the current memory context, and is closed when that goes. */
@@ -46,6 +50,10 @@ ga_message ga_ask_or_raise(GaConnection *connection, ga_message_type type);
 
 static inline ga_batch *ga_slot(const GaConnection *connection, uint32 slot) {
     return (ga_batch *)(connection->segment + slot % GA_SLOTS * GA_SLOT_BYTES);
+}
+
+static inline ga_batch *ga_mailbox(const GaConnection *connection) {
+    return (ga_batch *)(connection->segment + GA_MAILBOX_OFFSET);
 }
 
 #endif

@@ -134,6 +134,10 @@ GA_INLINE void ga_atomic_or(uint64_t *word, uint64_t flags) {
     __atomic_fetch_or(word, flags, __ATOMIC_RELAXED);
 }
 
+GA_INLINE void ga_atomic_xor(uint64_t *word, uint64_t flags) {
+    __atomic_fetch_xor(word, flags, __ATOMIC_RELAXED);
+}
+
 GA_INLINE void ga_atomic_max(uint64_t *word, uint64_t value) {
     uint64_t found = ga_load_relaxed(word);
     while (found < value &&

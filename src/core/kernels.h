@@ -13,6 +13,8 @@
     X(encode_text, ga_encode_args, 256)                                                                      \
     X(find_text, ga_find_text_args, 256)                                                                     \
     X(rehash_text, ga_dictionary_view, 256)                                                                  \
+    X(translate_text, ga_translate_args, 256)                                                                \
+    X(recode, ga_recode_args, 256)                                                                           \
     X(measure, ga_measure_args, 256)                                                                         \
     X(pack, ga_frame, 256)                                                                                   \
     X(evaluate, ga_evaluate_args, 256)                                                                       \
@@ -21,6 +23,16 @@
     X(group_direct, ga_group_args, 1024)                                                                     \
     X(group_hash, ga_group_args, 1024)                                                                       \
     X(group_any, ga_group_args, 1024)                                                                        \
+    X(enrol, ga_enrol_args, 1024)                                                                            \
+    X(locate, ga_locate_args, 256)                                                                           \
+    X(list_live, ga_list_args, 256)                                                                          \
+    X(gather, ga_gather_args, 256)                                                                           \
+    X(count_matches, ga_fan_args, 256)                                                                       \
+    X(list_matches, ga_fan_args, 256)                                                                        \
+    X(order_keys, ga_order_args, 256)                                                                        \
+    X(find_runs, ga_order_args, 256)                                                                         \
+    X(find_modes, ga_order_args, 256)                                                                        \
+    X(pick, ga_pick_args, 256)                                                                               \
     X(move_groups, ga_move_args, 256)                                                                        \
     X(finalize, ga_finalize_args, 256)                                                                       \
     X(rank_bounds, ga_rank_args, 256)                                                                        \
@@ -62,7 +74,22 @@ typedef struct {
     uint32_t count;
 } ga_find_text_args;
 
-#define GA_MAX_FRAME_COLUMNS (GA_MAX_RESULTS + GA_MAX_SORT_KEYS)
+/* Sets codes[c], for each code of `from` that is at least `first`, to its text's code in `to`, or to -1. */
+typedef struct {
+    ga_dictionary_view from, to;
+    int32_t *codes;
+    uint32_t first;
+    bool insert;
+} ga_translate_args;
+
+/* Writes codes[c] for each code c in a column, by position. */
+typedef struct {
+    ga_frame frame;
+    const int32_t *codes;
+    int32_t *recoded;
+    uint32_t column;
+} ga_recode_args;
+
 #define GA_UNMEASURED GA_KINDS
 
 typedef struct {
@@ -76,6 +103,7 @@ typedef struct {
     const ga_step *steps;
     const ga_constant *constants;
     const ga_value *values;
+    uint8_t *live;  /* for the rows that are left, if it filters. It may be the frame's own. */
     uint64_t *seen; /* errors in rows that count */
     uint32_t nsteps;
 } ga_evaluate_args;
@@ -104,6 +132,7 @@ typedef struct {
 
 typedef struct {
     ga_frame frame;
+    uint8_t *live; /* as in ga_evaluate_args */
     uint32_t nsteps;
     ga_integer_step steps[GA_INTEGER_STEPS];
 } ga_integer_args;
@@ -149,6 +178,105 @@ typedef struct {
 typedef struct {
     uint64_t count, seen;
 } ga_tally;
+
+/*
+ * Adds keys to a table that is used as a set. A key's first state word is one more than the position of the
+ * row that added it, or if there are `firsts`, than its number.
+ */
+typedef struct {
+    ga_group_args group;
+    uint64_t *count; /* of keys, and so the next number */
+    uint64_t before; /* the count before these rows */
+    int32_t *firsts; /* the position of each new key's row, by its number less `before` */
+    uint8_t *tags;   /* if wanted, by position: the last key's tag in a row that added its key, else NULL */
+} ga_enrol_args;
+
+typedef enum {
+    GA_KEEP_ALL,
+    GA_KEEP_FOUND,
+    GA_KEEP_MISSING
+} ga_keep;
+
+/* Looks up each live row's key. Both outputs are by position, and cover whole tiles. */
+typedef struct {
+    ga_frame frame;
+    const uint64_t *table;
+    int32_t *found;  /* what enrol noted for the key, or its slot if `by_slot`; else -1 */
+    uint8_t *live;   /* if wanted: the rows to `keep` */
+    ga_tally *tally; /* counts those */
+    ga_keep keep;
+    bool by_slot;
+    bool plain; /* the keys are, and so are these rows' values, at the same scales */
+    ga_layout layout;
+} ga_locate_args;
+
+/* Lists the positions of the live rows. */
+typedef struct {
+    ga_frame frame;
+    int32_t *positions;
+    uint64_t *count;
+} ga_list_args;
+
+typedef struct {
+    ga_column to;
+    uint32_t from;
+} ga_gather_column;
+
+/* Row i gets the values at positions[i] of a frame that has rows, or NULLs if that is negative. */
+typedef struct {
+    ga_frame frame;
+    const int32_t *positions;
+    const ga_gather_column *columns;
+    uint32_t ncolumns, count;
+} ga_gather_args;
+
+typedef struct {
+    uint32_t first, end;
+} ga_run;
+
+/*
+ * For a join with duplicate keys. count_matches sets `sums` to the rows that each position makes. Once those
+ * are running sums, list_matches gives both sides of `count` of these rows, from the `first`.
+ */
+typedef struct {
+    const int32_t *found; /* these three are as locate left them */
+    const uint8_t *live;
+    uint32_t npositions;
+    const ga_run *runs; /* of `members`, by what was found */
+    const uint32_t *members;
+    uint64_t *sums;
+    uint64_t first;
+    uint32_t count;
+    int32_t *positions, *matches;
+} ga_fan_args;
+
+/*
+ * For sorting rows by group and value. A key is the row's group above `shift` bits of its value's rank. Rows
+ * with NULL are in group `ngroups`.
+ */
+typedef struct {
+    ga_column column;
+    const int32_t *groups; /* NULL to leave the group out of the key */
+    uint64_t *keys;
+    uint32_t *rows;
+    ga_run *runs;    /* of sorted rows, by group */
+    uint64_t *modes; /* by group: how often its commonest value occurs, above the complement of where */
+    uint64_t least;  /* the value of rank 0, as ga_value_order gives it */
+    uint32_t count, ngroups;
+    uint8_t shift, kind;
+    bool reversed, numbers_rows;
+} ga_order_args;
+
+/* Each row of `to` holds a group's slot, and gets that group's result. */
+typedef struct {
+    ga_column from, to;
+    const uint32_t *rows;
+    const ga_run *runs;
+    const uint64_t *modes;
+    double fraction; /* negative for NULL */
+    uint32_t count;
+    ga_result result;
+} ga_pick_args;
 
 /* Writes a row for each group, or only counts them if nresults is 0. */
 typedef struct {

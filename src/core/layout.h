@@ -3,8 +3,8 @@
  * do not fit it.
  *
  * A slot is its key words, then its state words. State word 0 counts the group's rows. Every state word
- * starts at zero and merges by addition or by unsigned maximum, so the result does not depend on the order of
- * rows.
+ * starts at zero and merges by addition, unsigned maximum, OR or XOR, so the result does not depend on the
+ * order of rows.
  */
 #ifndef GA_LAYOUT_H
 #define GA_LAYOUT_H
@@ -37,14 +37,16 @@ typedef struct {
     uint8_t digits;    /* words in the sum */
     uint8_t two_words; /* min and max take two words each */
     int16_t exponent;  /* floats: the sum's unit is 2^exponent */
-    uint16_t nulls, specials, sum, largest_scale, min, max;
+    uint16_t nulls, specials, sum, largest_scale, min, max, any_bits, odd_bits;
 } ga_cells;
 
 typedef struct {
     uint32_t slots;
     uint16_t key_words; /* 0 if the key is the slot number */
     uint16_t add_end;   /* state words before this one merge by addition, */
-    uint16_t max_end;   /* then come single maximums, and pairs up to state_words */
+    uint16_t max_end;   /* then come single maximums, */
+    uint16_t pair_end;  /* maximums of two words, */
+    uint16_t or_end;    /* words that merge by OR, and then by XOR */
     uint16_t state_words;
     uint8_t nkeys, noperands;
     uint8_t plain_keys; /* all keys are plain and share one word */
@@ -83,6 +85,26 @@ GA_INLINE void ga_key_encode(const ga_layout *layout, int k, ga_value value, uin
             key[field->own_word + 1] = (uint64_t)value.high;
     }
     key[field->word] += digit * field->stride;
+}
+
+/*
+ * Whether a value that the layout was not fitted to can be encoded, as none that is in the table could fail
+ * to be. A numeric is brought to the key's scale, and may turn out to be too wide.
+ */
+GA_INLINE bool ga_key_covers(const ga_layout *layout, int k, ga_value *value) {
+    const ga_key_field *field = &layout->keys[k];
+    const ga_cells *cells = &layout->cells[field->operand];
+    if (cells->kind == GA_NUMERIC && value->tag <= GA_MAX_SCALE && value->tag != cells->scale) {
+        const ga_value rounded = ga_numeric_round(*value, cells->scale);
+        if (value->tag > cells->scale && ga_numeric_compare(rounded, *value) != 0)
+            return false;
+        *value = rounded;
+    }
+    if (value->tag > GA_MAX_SCALE)
+        return value->tag <= GA_TAG_NULL && GA_TAG_NULL - value->tag < field->marks;
+    if (field->own_words < 2 && ga_kind_is_wide(cells->kind) && !ga_is_narrow(*value))
+        return false;
+    return field->own_words || (uint64_t)value->low - (uint64_t)field->base < field->radix - field->marks;
 }
 
 /* `first_word` stands in for key[0], which a table stores in its own way. */

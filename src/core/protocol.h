@@ -2,15 +2,20 @@
  * What backends and the service say to each other.
  *
  * A connection is a sequenced-packet unix socket for ga_message, and a segment of shared memory for the rest.
- * The segment holds one request or reply, or else GA_SLOTS batches, each owned by one side at a time.
+ * The segment holds one request or reply, or else GA_SLOTS batches, each owned by one side at a time, and a
+ * mailbox for one more.
  *
  *   backend                          service
  *   HELLO                            HELLO, with the segment's descriptor
  *   START (leader), JOIN (worker)    READY
+ *   SOURCE for each further table    DONE
  *   BATCH, CHECKED, RELOAD ...       FREE for each batch
  *   LEAVE (worker)                   DONE
  *   FINISH (leader)                  SUMMARY, then BATCH until all the rows are sent
  *   FREE for each batch
+ *
+ * After the SUMMARY of a job that keeps its rows comes the START of the next. A backend that is owed a FREE
+ * or a SUMMARY may first be sent ASK. It sends one ANSWER or more, and gets DONE for each.
  *
  *   SEARCH                           WANTED
  *   BATCH for each that names a blob WANTED
@@ -42,7 +47,8 @@
 
 #define GA_SLOTS 4
 #define GA_SLOT_BYTES ((size_t)2 << 20)
-#define GA_SEGMENT_BYTES (GA_SLOTS * GA_SLOT_BYTES)
+#define GA_MAILBOX_OFFSET (GA_SLOTS * GA_SLOT_BYTES)
+#define GA_SEGMENT_BYTES (GA_MAILBOX_OFFSET + GA_SLOT_BYTES)
 
 /* The most text that one row may hold, over all the columns sent. */
 #define GA_MAX_ROW_TEXT ((size_t)1 << 20)
@@ -101,10 +107,13 @@ typedef enum {
     GA_MSG_START,   /* the segment holds a ga_request */
     GA_MSG_JOIN,    /* value: the job */
     GA_MSG_READY,   /* value: the job; number: its device */
-    GA_MSG_BATCH,   /* number: the slot */
+    GA_MSG_SOURCE,  /* the segment holds a ga_request for another partition */
+    GA_MSG_BATCH,   /* value: the source; number: the slot */
     GA_MSG_FREE,    /* number: the slot */
-    GA_MSG_CHECKED, /* number: the range; blocks: those found unchanged */
-    GA_MSG_RELOAD,  /* number: a range that was to be checked, and will be loaded instead */
+    GA_MSG_CHECKED, /* value: the source; number: the range; blocks: those found unchanged */
+    GA_MSG_RELOAD, /* value: the source; number: a range that was to be checked, and will be loaded instead */
+    GA_MSG_ASK,    /* number: a function; value: 1 if more of its inputs follow those in the mailbox */
+    GA_MSG_ANSWER, /* the mailbox holds the next of its results, or none while more inputs follow */
     GA_MSG_LEAVE,
     GA_MSG_FINISH, /* value: how many rows all feeders sent */
     GA_MSG_SUMMARY,
@@ -143,7 +152,7 @@ typedef enum {
 typedef struct {
     uint64_t streamed_rows, resident_rows, skipped_rows, loaded_rows;
     uint64_t batches, bytes_sent;
-    uint64_t groups, returned_groups, growths;
+    uint64_t groups, returned_groups, growths, mapped_values;
     uint64_t nanoseconds[GA_STAGES];
 } ga_summary;
 
@@ -228,6 +237,7 @@ typedef struct {
     uint64_t initial_groups; /* 0 to go by the estimate */
     uint64_t top_n;          /* 0 for all groups */
     uint32_t nvalues, text_words, nranges;
+    uint32_t nsources;  /* tables or other inputs; this request describes the first */
     uint32_t load_only; /* fill the cache and compute nothing */
     uint64_t horizon;   /* a WAL position read before any block of this query */
     ga_table_key table;

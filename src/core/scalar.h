@@ -13,6 +13,7 @@
 #define GA_END_DATE (2147483494 - 2451545)
 #define GA_END_TIMESTAMP_DATE (109203528 - 2451545)
 #define GA_MICROSECONDS_PER_DAY INT64_C(86400000000)
+#define GA_MICROSECONDS_PER_SECOND 1000000
 
 GA_INLINE ga_value ga_result_unless(bool failed, int64_t value) {
     return ga_make_value(value, failed ? GA_TAG_ERROR : 0);
@@ -87,13 +88,22 @@ GA_INLINE int ga_order(int kind, ga_value a, ga_value b) {
     return (a.low > b.low) - (a.low < b.low);
 }
 
+/* In a list that is sorted by `low`. It is the first if all are above. */
+GA_INLINE const ga_value *ga_last_not_above(const ga_value *list, uint32_t count, int64_t low) {
+    while (count > 1) {
+        uint32_t half = count / 2;
+        list += list[half].low <= low ? half : 0;
+        count -= half;
+    }
+    return list;
+}
+
 /* Integer lists are sorted. */
 GA_INLINE ga_value ga_in_list(int kind, ga_value a, const ga_value *list, uint32_t count, bool has_null) {
     bool found = false;
-    while (kind == GA_INT && count > 1) {
-        uint32_t half = count / 2;
-        list += list[half].low <= a.low ? half : 0;
-        count -= half;
+    if (kind == GA_INT && count > 1) {
+        list = ga_last_not_above(list, count, a.low);
+        count = 1;
     }
     for (uint32_t i = 0; i < count; i++)
         found |= ga_order(kind, a, list[i]) == 0;
@@ -122,7 +132,7 @@ GA_INLINE ga_value ga_to_float(int kind, int bits, ga_value a) {
 }
 
 /* A cast to numeric(precision, scale), or round() if precision is 0. */
-GA_INLINE ga_value ga_round(ga_value a, int precision, int scale) {
+GA_INLINE ga_value ga_round_to_type(ga_value a, int precision, int scale) {
     a = ga_numeric_round(a, scale);
     if (precision == 0 || a.tag >= GA_TAG_NAN)
         return a;
@@ -153,6 +163,61 @@ GA_INLINE ga_value ga_date_difference(int64_t a, int64_t b) {
     return ga_result_unless(ga_date_is_infinite(a) || ga_date_is_infinite(b), (int32_t)(a - b));
 }
 
+GA_INLINE bool ga_time_is_infinite(int64_t time) {
+    return time == INT64_MIN || time == INT64_MAX;
+}
+
+GA_INLINE ga_value ga_time_add(int64_t time, int64_t microseconds) {
+    const ga_i128 sum = (ga_i128)time + microseconds;
+    if (ga_time_is_infinite(time))
+        return ga_make_value(time, 0);
+    return ga_result_unless(sum < GA_FIRST_DATE * GA_MICROSECONDS_PER_DAY ||
+                                sum >= GA_END_TIMESTAMP_DATE * GA_MICROSECONDS_PER_DAY,
+                            (int64_t)sum);
+}
+
+/* An interval's words are as PostgreSQL stores them: the microseconds, then the days below the months. */
+GA_INLINE ga_value ga_interval_field(ga_value interval, int part) {
+    return ga_make_value(part == GA_PART_TIME   ? interval.low
+                         : part == GA_PART_DAYS ? (int32_t)interval.high
+                                                : interval.high >> 32,
+                         0);
+}
+
+/* What infinity or an overflow gives depends on PostgreSQL's version. */
+GA_INLINE ga_value ga_time_difference(int64_t a, int64_t b) {
+    const ga_value whole = ga_int_checked((ga_i128)a - b, 64);
+    const ga_value interval = {
+        whole.low % GA_MICROSECONDS_PER_DAY, (uint32_t)(whole.low / GA_MICROSECONDS_PER_DAY),
+        ga_time_is_infinite(a) || ga_time_is_infinite(b) ? (uint8_t)GA_TAG_ERROR : whole.tag};
+    return interval;
+}
+
+/*
+ * The first instant that has the same offset from UTC as this one, and lies in the same `unit` of local time.
+ * A function such as date_trunc gives the same for both, so PostgreSQL need only run it once for each unit.
+ *
+ * A period starts at `low` and has the offset `high`. One with a tag has offsets that are only known to be
+ * whole seconds, and to change on whole seconds.
+ */
+GA_INLINE ga_value ga_time_floor(int64_t time, int64_t unit, const ga_value *periods, uint32_t count) {
+    if (ga_time_is_infinite(time) || unit <= 0)
+        return ga_make_value(time, 0);
+    const ga_value period = *ga_last_not_above(periods, count, time);
+    unit = period.tag ? GA_MICROSECONDS_PER_SECOND : unit;
+    const int64_t rest = (int64_t)((uint64_t)time + (uint64_t)period.high) % unit;
+    const int64_t first = (int64_t)((uint64_t)time - (uint64_t)(rest < 0 ? rest + unit : rest));
+    return ga_make_value(GA_MAX(first, period.low), 0);
+}
+
+/* The two parts add up to the exact product, unless that is so small that the second would be rounded. */
+GA_INLINE ga_value ga_float_product(double a, double b, bool lost) {
+    const double rounded = a * b;
+    if (fabs(rounded) < 0x1p-900 && a != 0 && b != 0)
+        return ga_make_value(0, GA_TAG_TOO_WIDE);
+    return ga_make_value(isfinite(rounded) ? ga_as_bits((lost ? fma(a, b, -rounded) : rounded) + 0.0) : 0, 0);
+}
+
 /* The rest take any value. PostgreSQL evaluates from the left and stops as soon as it knows the answer. */
 
 /* AND if `decisive` is false, OR if it is true. */
@@ -160,6 +225,13 @@ GA_INLINE ga_value ga_connective(bool decisive, ga_value a, ga_value b) {
     if (a.tag > GA_TAG_NULL || (a.tag == 0 && a.low == decisive))
         return a;
     return b.tag != 0 || b.low == decisive ? b : a;
+}
+
+/* LEAST and GREATEST work out all their arguments. */
+GA_INLINE ga_value ga_extreme(int kind, int outcome, ga_value a, ga_value b) {
+    if (a.tag > GA_TAG_NULL || b.tag == GA_TAG_NULL)
+        return a;
+    return a.tag == GA_TAG_NULL || b.tag > GA_TAG_NULL || outcome >> (ga_order(kind, b, a) + 1) & 1 ? b : a;
 }
 
 GA_INLINE ga_value ga_case(ga_value condition, ga_value then, ga_value otherwise) {

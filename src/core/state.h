@@ -167,13 +167,19 @@ GA_INLINE ga_value ga_spell_key(const ga_cells *cells, const uint64_t *state, ga
     return cells->largest_scale ? ga_numeric_round(key, ga_display_scale(cells, state)) : key;
 }
 
-GA_INLINE ga_value ga_final_aggregate(const ga_cells *cells, const uint64_t *state, int function) {
+GA_INLINE ga_value ga_final_aggregate(const ga_cells *cells, const uint64_t *state, int function, int bits) {
     uint64_t count = ga_value_count(cells, state);
     if (function == GA_RESULT_COUNT || count == 0)
         return ga_make_value(count, function == GA_RESULT_COUNT ? 0 : GA_TAG_NULL);
     if (function == GA_RESULT_MIN || function == GA_RESULT_MAX)
         return ga_final_extreme(cells, state, function == GA_RESULT_MIN);
+    if (function >= GA_RESULT_BIT_OR) {
+        const uint64_t word = state[function == GA_RESULT_BIT_XOR ? cells->odd_bits : cells->any_bits];
+        return ga_make_value((int64_t)(function == GA_RESULT_BIT_NOR ? ~word : word), 0);
+    }
     ga_value sum = ga_final_sum(cells, state, function == GA_RESULT_SUM_FLOAT4 ? 32 : 64);
+    if (bits && ga_digits(sum) >= ((ga_i128)1 << (bits - 1)) - 1)
+        return ga_make_value(0, GA_TAG_ERROR);
     if (function != GA_RESULT_MEAN)
         return ga_only_negative_zeros(cells, state) ? ga_make_value(INT64_MIN, 0) : sum;
     return cells->kind == GA_FLOAT ? ga_make_value(ga_as_bits(ga_as_double(sum.low) / (double)count), 0)
@@ -205,6 +211,10 @@ GA_INLINE void ga_move_cells(const ga_cells *old, const uint64_t *from, const ga
         ga_move_extreme(old, from, cells, to, true);
     if (cells->max)
         ga_move_extreme(old, from, cells, to, false);
+    if (cells->any_bits)
+        to[cells->any_bits] = from[old->any_bits];
+    if (cells->odd_bits)
+        to[cells->odd_bits] = from[old->odd_bits];
     if (!cells->sum)
         return;
 

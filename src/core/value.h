@@ -14,7 +14,7 @@ typedef enum {
     GA_FLOAT,   /* the bits of a double; float4 is widened */
     GA_NUMERIC, /* digits as a 128-bit integer, the display scale in the tag */
     GA_TEXT,    /* a code in the column's dictionary */
-    GA_UUID,    /* 128 bits, ordered as a signed integer */
+    GA_UUID,    /* 128 bits, ordered as a signed integer. Intervals too, which are never compared. */
     GA_KINDS
 } ga_kind;
 

@@ -31,31 +31,56 @@ static void check_privileges(const CustomScan *plan) {
 }
 
 /* A condition that holds for all rows or none puts a Result above the GpuFeed. */
-static GaFeedState *find_feed(PlanState *node) {
-    return IsA(node, CustomScanState) ? (GaFeedState *)node : find_feed(outerPlanState(node));
+static List *find_feeds(PlanState *node) {
+    if (IsA(node, CustomScanState))
+        return list_make1(node);
+    if (!IsA(node, AppendState))
+        return find_feeds(outerPlanState(node));
+    List *feeds = NIL;
+    for (int p = 0; p < ((AppendState *)node)->as_nplans; p++)
+        feeds = lappend(feeds, ((AppendState *)node)->appendplans[p]);
+    return feeds;
+}
+
+static List *take_expressions(GaAggState *state, int count) {
+    const CustomScan *plan = (CustomScan *)state->css.ss.ps.plan;
+    state->nconstants += count;
+    return ExecInitExprList(
+        list_truncate(list_copy_tail(plan->custom_exprs, state->nconstants - count), count),
+        &state->css.ss.ps);
+}
+
+static void begin_job(GaAggState *state, GaJobState *job, const Const *spec, Plan *feeder) {
+    job->spec = ga_unwrap_spec(spec);
+    job->constants = take_expressions(state, job->spec->plan.nconstants);
+    if (IsA(feeder, Gather)) {
+        job->gather = memcpy(palloc(sizeof(Gather)), feeder, sizeof(Gather));
+        job->planned_workers = job->gather->num_workers;
+        feeder = &job->gather->plan;
+    }
+    job->feeder = ExecInitNode(feeder, state->css.ss.ps.state, state->flags);
+    job->feeds = find_feeds(job->feeder);
+    state->css.custom_ps = lappend(state->css.custom_ps, job->feeder);
+    state->plan = &job->spec->plan;
 }
 
 static void begin(CustomScanState *node, EState *estate, int flags) {
     GaAggState *state = (GaAggState *)node;
     const CustomScan *plan = (CustomScan *)node->ss.ps.plan;
+    List *jobs = list_nth(plan->custom_private, GA_PRIVATE_JOBS);
     check_privileges(plan);
     state->spec = ga_unwrap_spec(list_nth(plan->custom_private, GA_PRIVATE_SPEC));
     state->device = state->spec->device;
     state->flags = flags & ~(EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD | EXEC_FLAG_MARK);
     state->run_memory = AllocSetContextCreate(CurrentMemoryContext, "gpuagg run", ALLOCSET_SMALL_SIZES);
-    int nconstants = state->spec->plan.nconstants + (state->spec->plan.nsort_keys ? 2 : 0);
-    state->constants =
-        ExecInitExprList(list_truncate(list_copy(plan->custom_exprs), nconstants), &node->ss.ps);
-
-    Plan *feeder = list_nth(plan->custom_plans, GA_CHILD_FEED);
-    if (IsA(feeder, Gather)) {
-        state->gather = memcpy(palloc(sizeof(Gather)), feeder, sizeof(Gather));
-        state->planned_workers = state->gather->num_workers;
-        feeder = &state->gather->plan;
-    }
-    state->feeder = ExecInitNode(feeder, estate, state->flags);
-    state->feed = find_feed(state->feeder);
-    node->custom_ps = list_make1(state->feeder);
+    state->njobs = list_length(jobs);
+    state->jobs = palloc0(state->njobs * sizeof(GaJobState));
+    for (int j = 0; j < state->njobs; j++)
+        begin_job(state, &state->jobs[j], list_nth(jobs, j), list_nth(plan->custom_plans, j));
+    state->limit = take_expressions(state, state->jobs[state->njobs - 1].spec->plan.nsort_keys ? 2 : 0);
+    state->reader.finishers = palloc(state->spec->noutputs * sizeof(GaFinisher *));
+    for (int o = 0; o < state->spec->noutputs; o++)
+        state->reader.finishers[o] = ga_finisher_create(state->spec, state->plan, o);
 }
 
 /* A connection with results outstanding is closed, which is how the service learns to drop them. */
@@ -73,12 +98,11 @@ static void set_up_fallback(GaAggState *state) {
     EState *estate = state->css.ss.ps.state;
     MemoryContext outer = MemoryContextSwitchTo(estate->es_query_cxt);
     if (!state->fallback) {
-        state->fallback = ExecInitNode(list_nth(plan->custom_plans, GA_CHILD_FALLBACK), estate, state->flags);
+        state->fallback = ExecInitNode(llast(plan->custom_plans), estate, state->flags);
         state->css.custom_ps = lappend(state->css.custom_ps, state->fallback);
-        ga_connect_replay(state->fallback, state->feeder);
+        ga_connect_replay(state->fallback, state->jobs[0].feeder);
     }
-    if (state->feed->child && state->feeder_used)
-        ExecReScan(state->feeder);
+    ga_rewind_feeders(state);
     MemoryContextSwitchTo(outer);
 }
 
@@ -138,7 +162,7 @@ static inline TupleTableSlot *take_row(GaAggState *state) {
 static pg_noinline TupleTableSlot *next_row(GaAggState *state) {
     PlanState *self = &state->css.ss.ps;
     if (unlikely(state->phase != GA_ON_DEVICE)) {
-        if (state->phase == GA_NOT_STARTED && ga_run_job(state))
+        if (state->phase == GA_NOT_STARTED && ga_run_jobs(state))
             state->phase = GA_ON_DEVICE;
         else if (state->phase == GA_NOT_STARTED)
             fall_back(state);
@@ -171,15 +195,18 @@ static void end(CustomScanState *node) {
     GaAggState *state = (GaAggState *)node;
     end_run(state);
     ExecEndNode(state->fallback);
-    ExecEndNode(state->feeder);
+    for (int j = 0; j < state->njobs; j++)
+        ExecEndNode(state->jobs[j].feeder);
 }
 
 static void rescan(CustomScanState *node) {
     GaAggState *state = (GaAggState *)node;
     end_run(state);
     state->phase = GA_NOT_STARTED;
-    ga_rescan_child(&node->ss.ps, state->feeder);
-    state->feeder_used = false;
+    for (int j = 0; j < state->njobs; j++) {
+        ga_rescan_child(&node->ss.ps, state->jobs[j].feeder);
+        state->jobs[j].feeder_used = false;
+    }
     if (state->fallback) {
         ga_mark_replay_changed(state->fallback, node->ss.ps.chgParam);
         ga_rescan_child(&node->ss.ps, state->fallback);

@@ -2,7 +2,7 @@
 #ifndef GA_AGG_H
 #define GA_AGG_H
 
-#include "executor/nodes.h"
+#include "executor/finish.h"
 
 /* Few enough that their Datums stay in the first-level cache. */
 #define GA_CONVERT_ROWS 128
@@ -11,17 +11,14 @@
 typedef struct {
     uint64 left; /* rows not yet received */
     uint32 batches;
-    uint32 taken, rows; /* in the batch at hand */
-    size_t batch_bytes;
-    const uint64 *text;
-    uint32 text_words;
-    ga_column columns[GA_MAX_RESULTS];
+    GaView view;  /* the batch at hand */
+    uint32 taken; /* of its rows */
 
     uint32 row, converted;
     Datum *values; /* [row][output] */
     bool *nulls;
+    GaFinisher **finishers;
     MemoryContext datum_memory;
-    ;
 } GaReader;
 
 typedef enum {
@@ -31,16 +28,25 @@ typedef enum {
 } GaPhase;
 
 typedef struct {
-    CustomScanState css;
-    GaAggSpec *spec;
-    List *constants; /* ExprStates: the plan's constants, then LIMIT and OFFSET */
-    int flags;
+    GaJobSpec *spec;
+    List *constants; /* ExprStates */
 
-    PlanState *feeder; /* GpuFeed, or the Gather over it */
-    GaFeedState *feed;
+    PlanState *feeder;
+    List *feeds;    /* the GpuFeeds in it */
     Gather *gather; /* this execution's own copy, whose number of workers it sets */
     int planned_workers;
     bool feeder_used;
+} GaJobState;
+
+typedef struct {
+    CustomScanState css;
+    GaAggSpec *spec;
+    int njobs;
+    GaJobState *jobs;
+    const ga_plan *plan; /* of the last */
+    List *limit;         /* ExprStates: LIMIT and OFFSET */
+    int nconstants;      /* in all */
+    int flags;
     PlanState *fallback; /* set up when first needed */
 
     GaPhase phase;
@@ -50,17 +56,21 @@ typedef struct {
 
     /* For EXPLAIN, over all runs. */
     ga_summary summary;
-    uint64 bytes_received, checked_blocks, checked_wal_bytes, feed_microseconds, wait_microseconds;
+    uint64 tables_read, bytes_received, checked_blocks, checked_wal_bytes, feed_microseconds,
+        wait_microseconds;
     int device;
     ga_strategy strategy;
     ga_message failure; /* the last that led to a fallback */
 } GaAggState;
 
 /* Runs the query as far as its first batch of results. On failure, the connection says why. */
-bool ga_run_job(GaAggState *state);
+bool ga_run_jobs(GaAggState *state);
+
+/* Makes ready to run again those that have run. */
+void ga_rewind_feeders(GaAggState *state);
 
 /* Fills in the request's constants and its top N. */
-void ga_add_constants(GaAggState *state, ga_request *request);
+void ga_add_constants(GaAggState *state, const GaJobState *job, ga_request *request);
 
 /* Receives the first batch, if there are any rows. */
 void ga_start_reading(GaAggState *state, uint64 rows);

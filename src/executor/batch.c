@@ -42,20 +42,28 @@ GaBatcher *ga_batcher_create(GaConnection *connection, const GaFeedSpec *spec, i
     return batcher;
 }
 
+GaBatcher *ga_batcher_for_answers(GaConnection *connection, GaForm form) {
+    GaBatcher *batcher = ga_batcher_create(connection, &(GaFeedSpec){1, {{1, form}}}, INT_MAX);
+    batcher->answers = true;
+    return batcher;
+}
+
 static void wait_for_slots(GaBatcher *batcher, uint32 most_in_flight) {
     ga_message freed;
     while (batcher->batches_sent - batcher->batches_freed > most_in_flight &&
-           ga_receive(batcher->connection, GA_MSG_FREE, &freed))
+           ga_receive(batcher->connection, batcher->answers ? GA_MSG_DONE : GA_MSG_FREE, &freed))
         batcher->batches_freed++;
 }
 
 static void open_batch(GaBatcher *batcher) {
     instr_time start, end;
     INSTR_TIME_SET_CURRENT(start);
-    wait_for_slots(batcher, GA_SLOTS - 1);
+    wait_for_slots(batcher, batcher->answers ? 0 : GA_SLOTS - 1);
     INSTR_TIME_SET_CURRENT(end);
     INSTR_TIME_ACCUM_DIFF(batcher->waited, end, start);
-    char *slot = (char *)(batcher->batch = ga_slot(batcher->connection, batcher->batches_sent));
+    batcher->batch = batcher->answers ? ga_mailbox(batcher->connection)
+                                      : ga_slot(batcher->connection, batcher->batches_sent);
+    char *slot = (char *)batcher->batch;
     batcher->batch->ends_range = false;
     batcher->text = (uint64 *)(slot + batcher->text_offset);
     for (GaBatchColumn *column = batcher->columns; column < batcher->columns + batcher->ncolumns; column++)
@@ -78,8 +86,9 @@ void ga_batcher_flush(GaBatcher *batcher) {
                                               .width = column->planes.width,
                                               .tag = column->planes.tag};
     }
-    ga_send(batcher->connection,
-            &(ga_message){.type = GA_MSG_BATCH, .number = batcher->batches_sent++ % GA_SLOTS});
+    ga_send(batcher->connection, &(ga_message){.type = batcher->answers ? GA_MSG_ANSWER : GA_MSG_BATCH,
+                                               .number = batcher->batches_sent++ % GA_SLOTS,
+                                               .value = batcher->source});
     batcher->rows_sent += batcher->rows;
     batcher->batch = NULL;
     batcher->rows = batcher->text_words = 0;

@@ -13,6 +13,8 @@ typedef struct {
 
 typedef struct {
     GaConnection *connection;
+    uint32 source;
+    bool answers; /* they go through the mailbox, one batch at a time */
     MemoryContext row_memory;
     int ncolumns, ntexts;
     GaBatchColumn columns[GA_MAX_COLUMNS];
@@ -31,6 +33,7 @@ typedef struct {
 
 /* After the connection fails, rows are accepted and thrown away. */
 GaBatcher *ga_batcher_create(GaConnection *connection, const GaFeedSpec *spec, int max_rows);
+GaBatcher *ga_batcher_for_answers(GaConnection *connection, GaForm form);
 
 /* Sees to it that the open batch has room for so many more, which must fit an empty one. */
 void ga_batcher_reserve(GaBatcher *batcher, uint32 rows, size_t text_words);

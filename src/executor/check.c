@@ -25,11 +25,14 @@ void ga_conclude_check(GaConnection *connection, const GaWork *work, uint32 numb
                        uint32 changed) {
     range->count = ga_block_set_count(&range->blocks);
     if (ga_worth_reloading(changed, range->count, work->load_only)) {
-        ga_send(connection, &(ga_message){.type = GA_MSG_RELOAD, .number = number});
+        ga_send(connection, &(ga_message){.type = GA_MSG_RELOAD, .number = number, .value = work->source});
         range->action = GA_RANGE_LOAD;
         memset(&range->blocks, 0xFF, sizeof range->blocks);
     } else {
-        ga_send(connection, &(ga_message){.type = GA_MSG_CHECKED, .number = number, .blocks = range->blocks});
+        ga_send(connection, &(ga_message){.type = GA_MSG_CHECKED,
+                                          .number = number,
+                                          .value = work->source,
+                                          .blocks = range->blocks});
         range->action = GA_RANGE_STREAM;
     }
 }

@@ -3,8 +3,10 @@
 
 #include "executor/executor.h"
 #include "mb/pg_wchar.h"
+#include "pgtime.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/datetime.h"
 #include "utils/lsyscache.h"
 
 /* The rest of the segment is for the visibility map. */
@@ -59,6 +61,27 @@ static bool add_list(Pool *pool, const GaConstantSpec *spec, Datum datum, ga_con
     return true;
 }
 
+static void add_period(Pool *pool, Timestamp start, int64 offset, bool known) {
+    const ga_value period = {start, offset, !known};
+    appendBinaryStringInfo(&pool->values, (const char *)&period, sizeof period);
+}
+
+/* A zone's rules may go on for ever in both directions, so only the years that data mostly has are listed. */
+static void add_periods(Pool *pool, const pg_tz *zone) {
+    pg_time_t at = (pg_time_t)(date2j(1800, 1, 1) - UNIX_EPOCH_JDATE) * SECS_PER_DAY, next;
+    const pg_time_t end = (pg_time_t)(date2j(2100, 1, 1) - UNIX_EPOCH_JDATE) * SECS_PER_DAY;
+    long offset, next_offset;
+    int summer, next_summer, found = 1;
+    add_period(pool, MIN_TIMESTAMP, 0, false);
+    for (; zone && found == 1; at = next) {
+        found = at < end
+                    ? pg_next_dst_boundary(&at, &offset, &summer, &next, &next_offset, &next_summer, zone)
+                    : -1;
+        add_period(pool, time_t_to_timestamptz(at), found < 0 ? 0 : offset * USECS_PER_SEC, found >= 0);
+        next = found == 1 ? next : at;
+    }
+}
+
 /* A LIMIT that PostgreSQL will reject, or that is NULL, asks for all the groups. */
 static uint64 top_n(ExprState *count, ExprState *offset, ExprContext *context) {
     bool no_count, no_offset;
@@ -68,7 +91,7 @@ static uint64 top_n(ExprState *count, ExprState *offset, ExprContext *context) {
     return no_count || wanted <= 0 || skipped < 0 ? 0 : (uint64)wanted + (uint64)skipped;
 }
 
-void ga_add_constants(GaAggState *state, ga_request *request) {
+void ga_add_constants(GaAggState *state, const GaJobState *job, ga_request *request) {
     ExprContext *context = state->css.ss.ps.ps_ExprContext;
     MemoryContext outer = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
     int nconstants = request->plan.nconstants;
@@ -76,14 +99,18 @@ void ga_add_constants(GaAggState *state, ga_request *request) {
     initStringInfo(&pool.values);
     initStringInfo(&pool.text);
     for (int c = 0; c < nconstants; c++) {
-        const GaConstantSpec *spec = &state->spec->constants[c];
+        const GaConstantSpec *spec = &job->spec->constants[c];
         ga_constant *constant = &request->plan.constants[c];
         bool null;
-        Datum datum = ExecEvalExpr(list_nth(state->constants, c), context, &null);
+        Datum datum = ExecEvalExpr(list_nth(job->constants, c), context, &null);
         constant->first = (uint32)(pool.values.len / sizeof(ga_value));
         constant->has_null = null;
-        if (!spec->is_array)
+        if (spec->role == GA_CONSTANT_VALUE)
             add_value(&pool, spec, datum, null);
+        else if (spec->role == GA_CONSTANT_ZONE)
+            add_periods(&pool, null ? session_timezone : pg_tzset(TextDatumGetCString(datum)));
+        else if (spec->role == GA_CONSTANT_OFFSET)
+            add_period(&pool, MIN_TIMESTAMP, DatumGetInt64(datum), true);
         else if (!null && !add_list(&pool, spec, datum, constant))
             ga_set_failure(state->connection, GA_CANNOT_RUN, "a value is too wide for the device");
         constant->count = (uint32)(pool.values.len / sizeof(ga_value)) - constant->first;
@@ -98,7 +125,6 @@ void ga_add_constants(GaAggState *state, ga_request *request) {
         memcpy(ga_request_text(request), pool.text.data, pool.text.len);
     }
     if (request->plan.nsort_keys)
-        request->top_n = top_n(list_nth(state->constants, nconstants),
-                               list_nth(state->constants, nconstants + 1), context);
+        request->top_n = top_n(linitial(state->limit), lsecond(state->limit), context);
     MemoryContextSwitchTo(outer);
 }

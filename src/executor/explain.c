@@ -32,12 +32,15 @@ static void explain_run(const GaAggState *state, ExplainState *explain) {
     static const char *const stages[GA_STAGES] = {"Prepare Time", "Ingest Time", "Evaluate Time",
                                                   "Group Time", "Finalize Time"};
     const ga_summary *summary = &state->summary;
+    if (state->tables_read > 1 || explain->format != EXPLAIN_FORMAT_TEXT)
+        ExplainPropertyUInteger("Tables Read", NULL, state->tables_read, explain);
     ExplainPropertyUInteger("Streamed Rows", NULL, summary->streamed_rows, explain);
     ExplainPropertyUInteger("Resident Rows", NULL, summary->resident_rows, explain);
     explain_if_any("Skipped Rows", summary->skipped_rows, explain);
     explain_if_any("Loaded Rows", summary->loaded_rows, explain);
     explain_if_any("Checked Blocks", state->checked_blocks, explain);
     explain_if_any("Checked WAL Bytes", state->checked_wal_bytes, explain);
+    explain_if_any("Mapped Values", summary->mapped_values, explain);
     ExplainPropertyUInteger("Batches", NULL, summary->batches, explain);
     ExplainPropertyUInteger("Bytes Sent", NULL, summary->bytes_sent, explain);
     ExplainPropertyUInteger("Bytes Received", NULL, state->bytes_received, explain);
@@ -61,14 +64,21 @@ void ga_explain_agg(CustomScanState *node, List *ancestors, ExplainState *explai
                                              [GA_STRATEGY_HASH] = "hash table"};
     const GaAggState *state = (GaAggState *)node;
     const CustomScan *scan = (CustomScan *)node->ss.ps.plan;
-    const ga_plan *plan = &state->spec->plan;
-    List *rest = list_copy_tail(scan->custom_exprs, plan->nconstants);
-    List *keys = list_truncate(get_tlist_exprs(scan->custom_scan_tlist, true), plan->nkeys);
+    const ga_plan *plan = state->plan;
+    List *keys = list_truncate(get_tlist_exprs(scan->custom_scan_tlist, true), state->spec->nkeys),
+         *joins = NIL;
+    ListCell *cell;
+    foreach (cell, (List *)list_nth(scan->custom_private, GA_PRIVATE_JOINS))
+        joins = lappend(joins, strVal(lfirst(cell)));
 
     ExplainPropertyText("Device", ga_device_name(state->device), explain);
     ga_explain_expressions(node, "Group Key", keys, false, ancestors, explain);
+    if (plan->nsets)
+        ExplainPropertyInteger("Grouping Sets", NULL, plan->nsets, explain);
+    if (joins)
+        ExplainPropertyList("Joins", joins, explain);
     ExplainPropertyText("Strategy", strategies[state->strategy], explain);
-    ga_explain_expressions(node, "Device Having", list_copy_tail(rest, plan->nsort_keys ? 2 : 0), true,
+    ga_explain_expressions(node, "Device Having", list_copy_tail(scan->custom_exprs, state->nconstants), true,
                            ancestors, explain);
     if (plan->nsort_keys)
         ExplainPropertyText("Top N", psprintf("by the first %d of the sort keys", plan->nsort_keys), explain);

@@ -7,7 +7,17 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "executor/answer.h"
 #include "executor/heap_scan.h"
+
+/* Where a GpuFeed's work is. */
+typedef struct {
+    dsm_handle segment;
+    size_t offset;
+} Address;
+
+/* A worker feeds one job, and uses the same connection for each of its partitions. */
+static GaConnection *worker_connection;
 
 void ga_rescan_child(const PlanState *parent, PlanState *child) {
     if (parent->chgParam)
@@ -19,7 +29,8 @@ void ga_rescan_child(const PlanState *parent, PlanState *child) {
 static void begin(CustomScanState *node, EState *estate, int flags) {
     GaFeedState *state = (GaFeedState *)node;
     const CustomScan *plan = (CustomScan *)node->ss.ps.plan;
-    state->spec = ga_unwrap_spec(linitial(plan->custom_private));
+    state->spec = ga_unwrap_spec(list_nth(plan->custom_private, GA_FEED_SPEC));
+    state->answerer = ga_answerer_create(node);
     if (plan->custom_plans) {
         state->child = ExecInitNode(linitial(plan->custom_plans), estate, flags);
         node->custom_ps = list_make1(state->child);
@@ -33,7 +44,7 @@ static void send_child_rows(GaFeedState *state, GaBatcher *batcher, MemoryContex
     for (int c = 0; c < batcher->ncolumns; c++)
         last = Max(last, batcher->columns[c].attnum);
     MemoryContextSwitchTo(query_memory);
-    while (!batcher->connection->failed && (batcher->rows || !pg_atomic_read_u32(&state->work->failed))) {
+    while (!batcher->connection->failed && (batcher->rows || !pg_atomic_read_u32(&state->shared->failed))) {
         TupleTableSlot *row = ExecProcNode(state->child);
         if (TupIsNull(row))
             break;
@@ -43,46 +54,56 @@ static void send_child_rows(GaFeedState *state, GaBatcher *batcher, MemoryContex
 }
 
 static GaConnection *join_job(uint64 job) {
-    GaConnection *connection = ga_connect(false);
-    if (ga_send(connection, &(ga_message){.type = GA_MSG_JOIN, .value = job}))
-        ga_receive(connection, GA_MSG_READY, &(ga_message){0});
-    return connection;
+    if (!worker_connection) {
+        worker_connection = ga_connect(false);
+        if (ga_send(worker_connection, &(ga_message){.type = GA_MSG_JOIN, .value = job}))
+            ga_receive(worker_connection, GA_MSG_READY, &(ga_message){0});
+    }
+    return worker_connection;
 }
 
 static void feed(GaFeedState *state) {
-    GaWork *work = state->work;
+    GaShared *shared = state->shared;
+    EState *estate = state->css.ss.ps.state;
+    MemoryContext outer = MemoryContextSwitchTo(estate->es_query_cxt);
+    GaConnection *connection = state->connection ? state->connection : join_job(shared->job);
     MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "gpuagg feed", ALLOCSET_DEFAULT_SIZES);
-    MemoryContext outer = MemoryContextSwitchTo(memory);
-    GaConnection *connection = state->connection ? state->connection : join_job(work->job);
+    MemoryContextSwitchTo(memory);
     if (!connection->failed) {
-        GaBatcher *batcher = ga_batcher_create(connection, state->spec, work->batch_rows);
+        GaBatcher *batcher = ga_batcher_create(connection, state->spec, shared->batch_rows);
+        batcher->source = state->work->source;
+        ga_listen(connection, state->answerer);
         if (state->child)
             send_child_rows(state, batcher, outer);
         else
-            ga_scan_heap(state->css.ss.ss_currentRelation, state->css.ss.ps.state->es_snapshot, work,
-                         batcher);
+            ga_scan_heap(state->css.ss.ss_currentRelation, estate->es_snapshot, shared, state->work, batcher);
         ga_batcher_finish(batcher);
-        pg_atomic_fetch_add_u64(&work->rows_sent, (int64)batcher->rows_sent);
-        pg_atomic_fetch_add_u64(&work->microseconds_waited, (int64)INSTR_TIME_GET_MICROSEC(batcher->waited));
+        pg_atomic_fetch_add_u64(&shared->rows_sent, (int64)batcher->rows_sent);
+        pg_atomic_fetch_add_u64(&shared->microseconds_waited,
+                                (int64)INSTR_TIME_GET_MICROSEC(batcher->waited));
     }
-    if (!state->connection)
-        ga_ask(connection, GA_MSG_LEAVE, &(ga_message){0});
-    if (connection->failed && pg_atomic_exchange_u32(&work->failed, true) == 0)
-        work->failure = connection->failure;
+    if (connection->failed && pg_atomic_exchange_u32(&shared->failed, true) == 0)
+        shared->failure = connection->failure;
     MemoryContextSwitchTo(outer);
     MemoryContextDelete(memory);
 }
 
 static TupleTableSlot *execute(CustomScanState *node) {
     GaFeedState *state = (GaFeedState *)node;
+    state->reached = true;
     if (!state->work)
-        return ExecProcNode(state->child);
+        return state->child ? ExecProcNode(state->child) : NULL;
     feed(state);
     return NULL;
 }
 
 static void end(CustomScanState *node) {
-    ExecEndNode(((GaFeedState *)node)->child);
+    const GaFeedState *state = (GaFeedState *)node;
+    if (state->work && !state->connection && worker_connection) {
+        ga_ask(worker_connection, GA_MSG_LEAVE, &(ga_message){0});
+        worker_connection = NULL;
+    }
+    ExecEndNode(state->child);
 }
 
 static void rescan(CustomScanState *node) {
@@ -93,28 +114,35 @@ static void rescan(CustomScanState *node) {
 /* The work's size changes from one run to the next, so it has a segment of its own and only that is named
  * here. */
 static Size estimate_shared(CustomScanState *node, ParallelContext *context) {
-    return sizeof(dsm_handle);
+    return sizeof(Address);
 }
 
-static void fill_shared(CustomScanState *node, ParallelContext *context, void *shared) {
-    dsm_segment *segment = ((GaFeedState *)node)->work_segment;
-    *(dsm_handle *)shared = segment ? dsm_segment_handle(segment) : DSM_HANDLE_INVALID;
+static void fill_shared(CustomScanState *node, ParallelContext *context, void *address) {
+    const GaFeedState *state = (GaFeedState *)node;
+    *(Address *)address = state->segment ? (Address){dsm_segment_handle(state->segment),
+                                                     (char *)state->work - (char *)state->shared}
+                                         : (Address){DSM_HANDLE_INVALID, 0};
 }
 
 static void attach_shared(CustomScanState *node, shm_toc *toc, void *shared) {
-    if (*(dsm_handle *)shared == DSM_HANDLE_INVALID)
+    GaFeedState *state = (GaFeedState *)node;
+    const Address *address = shared;
+    if (address->segment == DSM_HANDLE_INVALID)
         return;
-    dsm_segment *segment = dsm_attach(*(dsm_handle *)shared);
-    if (!segment)
+    dsm_segment *segment = dsm_find_mapping(address->segment);
+    if (!segment && !(segment = dsm_attach(address->segment)))
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("could not map dynamic shared memory segment"));
     dsm_pin_mapping(segment);
-    ((GaFeedState *)node)->work = dsm_segment_address(segment);
+    state->shared = dsm_segment_address(segment);
+    state->work = (GaWork *)((char *)state->shared + address->offset);
 }
 
 static void explain(CustomScanState *node, List *ancestors, ExplainState *state) {
-    ga_explain_expressions(node, "Device Filter", ((CustomScan *)node->ss.ps.plan)->custom_exprs, true,
-                           ancestors, state);
+    const CustomScan *plan = (CustomScan *)node->ss.ps.plan;
+    List *filters =
+        list_copy_tail(plan->custom_exprs, list_length(list_nth(plan->custom_private, GA_FEED_FUNCTIONS)));
+    ga_explain_expressions(node, "Device Filter", filters, true, ancestors, state);
 }
 
 static const CustomExecMethods feed_execution = {.CustomName = "GpuFeed",

@@ -275,7 +275,7 @@ static void report_progress(const HeapScan *scan, TimestampTz *last) {
             errhidecontext(true));
 }
 
-void ga_scan_heap(Relation table, Snapshot snapshot, GaWork *work, GaBatcher *batcher) {
+void ga_scan_heap(Relation table, Snapshot snapshot, GaShared *shared, GaWork *work, GaBatcher *batcher) {
     HeapScan *scan = palloc0(sizeof *scan);
     TimestampTz reported = GetCurrentTimestamp();
     scan->table = table;
@@ -291,7 +291,7 @@ void ga_scan_heap(Relation table, Snapshot snapshot, GaWork *work, GaBatcher *ba
     scan->stream = read_stream_begin_relation(READ_STREAM_DEFAULT, scan->strategy, table, MAIN_FORKNUM,
                                               next_block_for_stream, scan, 0);
 #endif
-    while (!batcher->connection->failed && !pg_atomic_read_u32(&work->failed)) {
+    while (!batcher->connection->failed && !pg_atomic_read_u32(&shared->failed)) {
         uint32 taken = pg_atomic_fetch_add_u32(&work->next_share, 1), number = taken / SHARES_PER_RANGE;
         scan->span = ga_block_range(number, work->range_blocks, work->nblocks);
         if (scan->span.count == 0)

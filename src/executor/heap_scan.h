@@ -5,6 +5,6 @@
 #include "executor/batch.h"
 
 /* Takes ranges from the shared work until none is left, or anyone has failed. */
-void ga_scan_heap(Relation table, Snapshot snapshot, GaWork *work, GaBatcher *batcher);
+void ga_scan_heap(Relation table, Snapshot snapshot, GaShared *shared, GaWork *work, GaBatcher *batcher);
 
 #endif

@@ -14,31 +14,40 @@
 
 extern const CustomScanMethods ga_agg_methods, ga_feed_methods, ga_replay_methods;
 
-/* What the leader and its workers share while they feed one job. */
+/* What the leader and its workers share while they feed one job. A GaWork for each source follows it. */
 typedef struct {
     uint64 job;
     int batch_rows;
-    bool load_only;
     pg_atomic_uint64 rows_sent, microseconds_waited;
     pg_atomic_uint32 failed; /* whoever sets it writes `failure`, and the rest stop */
     ga_message failure;
+} GaShared;
 
-    /* From a table. Ranges past nranges have nothing resident, and are all streamed. */
+/* Ranges past nranges have nothing resident, and are all streamed. */
+typedef struct {
+    uint32 source;
+    bool load_only;
     BlockNumber nblocks;
     uint32 range_blocks, nranges;
     pg_atomic_uint32 next_share;
     ga_range ranges[FLEXIBLE_ARRAY_MEMBER];
 } GaWork;
 
+static inline size_t ga_work_bytes(const GaWork *work) {
+    return offsetof(GaWork, ranges) + work->nranges * sizeof(ga_range);
+}
+
 typedef struct {
     CustomScanState css;
     GaFeedSpec *spec;
     PlanState *child; /* NULL when reading a table */
+    struct GaAnswerer *answerer;
+    bool reached; /* set whenever it is run, which tells that it has not been pruned */
 
-    /* In the leader, GpuAgg sets these before it runs the node. With no work, the child's rows pass through.
-     */
+    /* In the leader, GpuAgg sets these before it runs the node. With no work, a child's rows pass through. */
+    GaShared *shared;
     GaWork *work;
-    dsm_segment *work_segment;
+    dsm_segment *segment; /* that those are in, if there are workers */
     GaConnection *connection;
 } GaFeedState;
 

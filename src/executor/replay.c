@@ -35,11 +35,10 @@ static Node *create_state(CustomScan *plan) {
 
 const CustomScanMethods ga_replay_methods = {"GpuReplay", create_state};
 
-static ReplayState *find_replay(PlanState *fallback) {
-    PlanState *input = outerPlanState(fallback);
-    bool found =
-        input && IsA(input, CustomScanState) && ((CustomScanState *)input)->methods == &replay_execution;
-    return found ? (ReplayState *)input : NULL;
+static ReplayState *find_replay(PlanState *node) {
+    while (node && !(IsA(node, CustomScanState) && ((CustomScanState *)node)->methods == &replay_execution))
+        node = outerPlanState(node);
+    return (ReplayState *)node;
 }
 
 void ga_connect_replay(PlanState *fallback, PlanState *source) {
@@ -48,8 +47,8 @@ void ga_connect_replay(PlanState *fallback, PlanState *source) {
         replay->source = source;
 }
 
+/* A Sort may stand between. */
 void ga_mark_replay_changed(PlanState *fallback, const Bitmapset *parameters) {
-    ReplayState *replay = find_replay(fallback);
-    if (replay)
-        replay->css.ss.ps.chgParam = bms_add_members(replay->css.ss.ps.chgParam, parameters);
+    for (PlanState *node = outerPlanState(fallback); find_replay(node); node = outerPlanState(node))
+        node->chgParam = bms_add_members(node->chgParam, parameters);
 }

@@ -31,6 +31,7 @@
 #define GA_BLOCK_IS_OF(block, relation) RelFileLocatorEquals((block)->rlocator, (relation)->rd_locator)
 #define GA_NEW_FILE_SUBID(relation) ((relation)->rd_firstRelfilelocatorSubid)
 #define GA_GROUP_CLAUSE(root) ((root)->processed_groupClause)
+#define GA_DISTINCT_CLAUSE(root) ((root)->processed_distinctClause)
 #define GA_TUPLES_RETURNED(relation) ((relation)->pgstat_info->counts.tuples_returned)
 #else
 #define GA_IS_ALPHANUMERIC(character) (t_isalpha(character) || t_isdigit(character))
@@ -42,6 +43,7 @@
 #define GA_BLOCK_IS_OF(block, relation) RelFileNodeEquals((block)->rnode, (relation)->rd_node)
 #define GA_NEW_FILE_SUBID(relation) ((relation)->rd_firstRelfilenodeSubid)
 #define GA_GROUP_CLAUSE(root) ((root)->parse->groupClause)
+#define GA_DISTINCT_CLAUSE(root) ((root)->parse->distinctClause)
 #define GA_TUPLES_RETURNED(relation) ((relation)->pgstat_info->t_counts.t_tuples_returned)
 #endif
 
@@ -50,12 +52,17 @@
 #define GA_VACUUM_DELAY() vacuum_delay_point(false)
 #define GA_DISABLE_PATH(path) ((path)->disabled_nodes = 2)
 #define GA_COUNT_INDEX_SEARCH(scan) ((scan)->instrument ? (void)(scan)->instrument->nsearches++ : (void)0)
+#define GA_BEFORE_GROUPING(root, expr)                                                                       \
+    ((root)->group_rtindex > 0                                                                               \
+         ? (Expr *)remove_nulling_relids((Node *)(expr), bms_make_singleton((root)->group_rtindex), NULL)    \
+         : (expr))
 #define GA_SORTS_BY_BYTES(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
 #else
 #define GA_LOWER_CASE(text, bytes) lowerstr_with_len(text, (int)(bytes))
 #define GA_VACUUM_DELAY() vacuum_delay_point()
 #define GA_DISABLE_PATH(path) ((void)0)
 #define GA_COUNT_INDEX_SEARCH(scan) ((void)0)
+#define GA_BEFORE_GROUPING(root, expr) (expr)
 #define GA_SORTS_BY_BYTES(collation) lc_collate_is_c(collation)
 #endif
 

@@ -4,6 +4,7 @@
 #include "nodes/nodeFuncs.h"
 #include "port/pg_bswap.h"
 #include "utils/lsyscache.h"
+#include "utils/timestamp.h"
 
 #include "extension/numeric_format.h"
 
@@ -22,6 +23,8 @@ static const GaType known_types[] = {
     {TIMESTAMPOID, -1, GA_FAMILY_TIMESTAMP, GA_FORM_INT8, 0},
     {TIMESTAMPTZOID, -1, GA_FAMILY_TIMESTAMPTZ, GA_FORM_INT8, 0},
     {OIDOID, -1, GA_FAMILY_OID, GA_FORM_OID, 0},
+    {MONEYOID, -1, GA_FAMILY_MONEY, GA_FORM_INT8, 0},
+    {INTERVALOID, -1, GA_FAMILY_INTERVAL, GA_FORM_INTERVAL, 0},
     {UUIDOID, -1, GA_FAMILY_UUID, GA_FORM_UUID, 0},
     {TEXTOID, -1, GA_FAMILY_TEXT, GA_FORM_TEXT, 0},
     {VARCHAROID, -1, GA_FAMILY_TEXT, GA_FORM_TEXT, 0},
@@ -53,10 +56,10 @@ static const struct {
     ga_kind kind;
     int width;
 } forms[] = {
-    [GA_FORM_PRESENCE] = {GA_INT, 0}, [GA_FORM_BOOL] = {GA_INT, 1},     [GA_FORM_INT2] = {GA_INT, 2},
-    [GA_FORM_INT4] = {GA_INT, 4},     [GA_FORM_OID] = {GA_INT, 8},      [GA_FORM_INT8] = {GA_INT, 8},
-    [GA_FORM_FLOAT4] = {GA_FLOAT, 8}, [GA_FORM_FLOAT8] = {GA_FLOAT, 8}, [GA_FORM_NUMERIC] = {GA_NUMERIC, 8},
-    [GA_FORM_UUID] = {GA_UUID, 8},    [GA_FORM_TEXT] = {GA_TEXT, 4},
+    [GA_FORM_PRESENCE] = {GA_INT, 0}, [GA_FORM_BOOL] = {GA_INT, 1},      [GA_FORM_INT2] = {GA_INT, 2},
+    [GA_FORM_INT4] = {GA_INT, 4},     [GA_FORM_OID] = {GA_INT, 8},       [GA_FORM_INT8] = {GA_INT, 8},
+    [GA_FORM_FLOAT4] = {GA_FLOAT, 8}, [GA_FORM_FLOAT8] = {GA_FLOAT, 8},  [GA_FORM_NUMERIC] = {GA_NUMERIC, 8},
+    [GA_FORM_UUID] = {GA_UUID, 8},    [GA_FORM_INTERVAL] = {GA_UUID, 8}, [GA_FORM_TEXT] = {GA_TEXT, 4},
 };
 
 ga_kind ga_form_kind(GaForm form) {
@@ -91,6 +94,10 @@ ga_value ga_value_from_datum(GaForm form, Datum datum) {
         memcpy(halves, DatumGetUUIDP(datum), sizeof halves);
         return (ga_value){(int64)pg_ntoh64(halves[1]), (int64)(pg_ntoh64(halves[0]) ^ GA_SIGN), 0};
     }
+    case GA_FORM_INTERVAL: {
+        const Interval *interval = DatumGetIntervalP(datum);
+        return (ga_value){interval->time, (int64)((uint64)interval->month << 32 | (uint32)interval->day), 0};
+    }
     default:
         return ga_make_value(0, 0);
     }
@@ -107,6 +114,12 @@ Datum ga_datum_from_value(GaForm form, ga_value value) {
         halves[0] = pg_hton64((uint64)value.high ^ GA_SIGN);
         halves[1] = pg_hton64((uint64)value.low);
         return PointerGetDatum(halves);
+    }
+    case GA_FORM_INTERVAL: {
+        Interval *interval = palloc(sizeof *interval);
+        *interval =
+            (Interval){.time = value.low, .day = (int32)value.high, .month = (int32)(value.high >> 32)};
+        return IntervalPGetDatum(interval);
     }
     default:
         return Int64GetDatum(value.low);

@@ -20,6 +20,7 @@ typedef enum {
     GA_FORM_FLOAT8,
     GA_FORM_NUMERIC,
     GA_FORM_UUID,
+    GA_FORM_INTERVAL,
     GA_FORM_TEXT
 } GaForm;
 
@@ -35,13 +36,17 @@ typedef enum {
     GA_FAMILY_TIMESTAMP,
     GA_FAMILY_TIMESTAMPTZ,
     GA_FAMILY_OID,
+    GA_FAMILY_MONEY,
     GA_FAMILY_UUID,
 
     /* These only as to equality. */
     GA_FAMILY_ENUM,
     GA_FAMILY_TEXT,
     GA_FAMILY_BPCHAR,
-    GA_FAMILY_BYTEA
+    GA_FAMILY_BYTEA,
+
+    /* And these not at all. */
+    GA_FAMILY_INTERVAL
 } GaFamily;
 
 typedef struct {
@@ -67,6 +72,10 @@ static inline bool ga_form_is_datum(GaForm form) {
 
 static inline bool ga_family_is_ordered(GaFamily family) {
     return family != GA_FAMILY_NONE && family < GA_FAMILY_ENUM;
+}
+
+static inline bool ga_family_has_equality(GaFamily family) {
+    return family != GA_FAMILY_NONE && family != GA_FAMILY_INTERVAL;
 }
 
 /* For any form but text. A numeric may be toasted. */

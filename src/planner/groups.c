@@ -7,23 +7,15 @@
 #include "utils/typcache.h"
 
 /* For each result, the key or aggregate that it is, or NULL. */
-static List *result_expressions(const GaAggSpec *spec, List *outputs) {
+static List *result_expressions(const GaAggSpec *spec, const ga_plan *plan, List *outputs) {
     List *expressions = NIL;
-    for (int r = 0; r < spec->plan.nresults; r++) {
+    for (int r = 0; r < plan->nresults; r++) {
         int o = 0;
-        while (o < spec->noutputs && spec->outputs[o].result != r)
+        while (o < spec->noutputs && ga_plain_result(spec, o) != r)
             o++;
         expressions = lappend(expressions, o < spec->noutputs ? list_nth(outputs, o) : NULL);
     }
     return expressions;
-}
-
-static bool compile_statement(GaCompiler *compiler, Expr *expr, ga_op op, ga_kind kind, int index) {
-    GaCompiler saved = *compiler;
-    if (ga_compile(compiler, expr) && ga_emit(compiler, op, kind, 0, index))
-        return true;
-    ga_roll_back(compiler, &saved);
-    return false;
 }
 
 /* LIMIT takes a bigint, so an integer parameter arrives under a cast. */
@@ -34,10 +26,10 @@ static bool is_plain_count(const Node *count) {
 }
 
 /* Nothing between the grouping and the limit may look at, drop or add rows. */
-static bool limit_applies_to_groups(const Query *parse) {
+static bool limit_applies_to_groups(const Query *parse, bool is_distinct) {
     return parse->sortClause && parse->limitCount && is_plain_count(parse->limitCount) &&
-           is_plain_count(parse->limitOffset) && !parse->distinctClause && !parse->hasWindowFuncs &&
-           !parse->hasTargetSRFs;
+           is_plain_count(parse->limitOffset) && (is_distinct || !parse->distinctClause) &&
+           !parse->hasWindowFuncs && !parse->hasTargetSRFs;
 }
 
 /* Only PostgreSQL can sort text in any other order than that of its bytes. */
@@ -48,9 +40,9 @@ static bool can_rank(const Expr *expr, GaType type) {
 }
 
 /* Returns false if the device cannot sort by it. */
-static bool add_sort_key(PlannerInfo *root, GaCompiler *compiler, List *outputs, SortGroupClause *clause) {
-    ga_plan *plan = &compiler->spec->plan;
-    Expr *expr = (Expr *)get_sortgroupclause_expr(clause, root->processed_tlist);
+static bool add_sort_key(GaCompiler *compiler, SortGroupClause *clause) {
+    ga_plan *plan = &compiler->job->spec.plan;
+    Expr *expr = (Expr *)get_sortgroupclause_expr(clause, compiler->job->root->processed_tlist);
     GaType type = ga_type_of(expr);
     const TypeCacheEntry *operators = lookup_type_cache(type.oid, TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
     if (plan->nsort_keys == GA_MAX_SORT_KEYS || !can_rank(expr, type) ||
@@ -58,15 +50,11 @@ static bool add_sort_key(PlannerInfo *root, GaCompiler *compiler, List *outputs,
         return false;
 
     ga_sort_key key = {.descending = clause->sortop == operators->gt_opr, .nulls_first = clause->nulls_first};
-    int output = ga_position(outputs, expr), column;
-    if (output < 0)
-        output = ga_position(outputs, ga_strip(compiler, expr));
-    if (output >= 0) {
-        column = compiler->spec->outputs[output].result;
-    } else {
-        ga_kind kind = plan->group_kinds[plan->groups.stores] = ga_form_kind(type.form);
+    int column = ga_find_column(compiler, expr, true);
+    if (column < 0) {
+        plan->group_kinds[plan->groups.stores] = ga_form_kind(type.form);
         column = plan->nresults + plan->groups.stores;
-        if (!compile_statement(compiler, expr, GA_OP_STORE, kind, column))
+        if (!ga_compile_statement(compiler, expr, GA_OP_STORE, column))
             return false;
         plan->groups.stores++;
     }
@@ -75,25 +63,28 @@ static bool add_sort_key(PlannerInfo *root, GaCompiler *compiler, List *outputs,
     return true;
 }
 
-void ga_shape_groups(PlannerInfo *root, const GaQuery *query, GaCompiler *compiler, GaShape *shape) {
-    ga_plan *plan = &shape->spec.plan;
-    const Query *parse = root->parse;
-    List *outputs = list_concat_copy(query->keys, query->aggregates);
+void ga_shape_groups(const GaQuery *query, GaJob *job, GaShape *shape) {
+    GaCompiler *compiler = &job->compiler;
+    ga_plan *plan = &job->spec.plan;
+    const Query *parse = job->root->parse;
     ListCell *cell;
     compiler->leaves = GA_READ_RESULTS;
-    compiler->available = result_expressions(&shape->spec, outputs);
-    plan->groups.first = plan->rows.count;
+    compiler->available =
+        result_expressions(&shape->spec, plan, list_concat_copy(query->keys, query->aggregates));
+    compiler->may_map = false;
+    compiler->rows = 0;
+    plan->groups.first = (uint16)compiler->nsteps;
 
     /* Once a condition stays behind, so do the rest, which it may be there to guard. */
     foreach (cell, query->having) {
-        if (!shape->host_having && compile_statement(compiler, lfirst(cell), GA_OP_FILTER, GA_INT, 0))
+        if (!shape->host_having && ga_compile_statement(compiler, lfirst(cell), GA_OP_FILTER, 0))
             shape->device_having = lappend(shape->device_having, lfirst(cell));
         else
             shape->host_having = lappend(shape->host_having, lfirst(cell));
     }
-    if (query->keys && !shape->host_having && limit_applies_to_groups(parse)) {
+    if (query->keys && !shape->host_having && limit_applies_to_groups(parse, query->is_distinct)) {
         foreach (cell, parse->sortClause)
-            if (!add_sort_key(root, compiler, outputs, lfirst(cell)))
+            if (!add_sort_key(compiler, lfirst(cell)))
                 break;
     }
     if (plan->nsort_keys) {

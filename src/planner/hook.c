@@ -5,11 +5,13 @@
 #include "miscadmin.h"
 #include "nodes/supportnodes.h"
 #include "optimizer/cost.h"
+#include "optimizer/pathnode.h"
 #include "optimizer/planner.h"
 #include "parser/parsetree.h"
 #include "tcop/utility.h"
 
 #include "extension/settings.h"
+#include "planner/joins.h"
 #include "planner/paths.h"
 
 /* An index or a join that yields fewer rows than this beats reading a whole table, however fast. */
@@ -42,8 +44,8 @@ static void decline(const GaPlanning *planning, const char *reason) {
         ereport(NOTICE, errmsg("gpuagg left this query to PostgreSQL: %s", reason));
 }
 
-static const Path *cheapest_path(List *paths) {
-    const Path *cheapest = linitial(paths);
+static Path *cheapest_path(List *paths) {
+    Path *cheapest = linitial(paths);
     ListCell *cell;
     foreach (cell, paths)
         if (((Path *)lfirst(cell))->total_cost < cheapest->total_cost)
@@ -51,14 +53,18 @@ static const Path *cheapest_path(List *paths) {
     return cheapest;
 }
 
-/* A child plan can use an index or a join. If neither could be cheaper, there is no need to plan one. */
+/*
+ * A child plan can use an index, and runs functions in parallel. If neither could make it cheaper, there is
+ * no need to plan one.
+ */
 static Path *best_offload(const GaPlanning *planning, bool insist, const char **reason) {
-    Path *table = enable_seqscan || insist ? ga_table_path(planning, reason) : NULL;
-    if (planning->query.load_only ||
-        (table && table->total_cost <= planning->input->cheapest_total_path->total_cost + GA_STARTUP_COST))
+    Cost map_cost = 0;
+    const Cost scan_cost = ga_scan_cost(planning->input) + GA_STARTUP_COST;
+    Path *table = enable_seqscan || insist ? ga_table_path(planning, &map_cost, reason) : NULL;
+    if (planning->query.load_only || (table && table->total_cost <= scan_cost))
         return table;
     NodeTag scan = planning->input->cheapest_total_path->pathtype;
-    if (table && insist && (scan == T_SeqScan || planning->input->indexlist == NIL))
+    if (table && insist && map_cost <= scan_cost && (scan == T_SeqScan || planning->input->indexlist == NIL))
         return table;
     Path *child = ga_child_path(planning, reason);
     return !child || (table && table->total_cost <= child->total_cost) ? table : child;
@@ -68,10 +74,16 @@ static Path *best_offload(const GaPlanning *planning, bool insist, const char **
 static List *quick_starters(const GaPlanning *planning, const Path *offload) {
     List *kept = NIL;
     ListCell *cell;
-    foreach (cell, planning->output->pathlist)
-        if (planning->root->tuple_fraction > 0 &&
-            ((Path *)lfirst(cell))->startup_cost < offload->startup_cost / 2)
-            kept = lappend(kept, lfirst(cell));
+    foreach (cell, planning->output->pathlist) {
+        Path *path = lfirst(cell);
+        if (planning->root->tuple_fraction <= 0 || path->startup_cost >= offload->startup_cost / 2)
+            continue;
+
+        /* If it loses later, what is freed is this projection, which does nothing. */
+        if (path == planning->stock)
+            path = &create_projection_path(planning->root, planning->output, path, path->pathtarget)->path;
+        kept = lappend(kept, path);
+    }
     return kept;
 }
 
@@ -92,8 +104,7 @@ static void consider_offload(GaPlanning *planning) {
     if (!OidIsValid(get_extension_oid("gpuagg", true)))
         return;
 
-    const char *reason =
-        ga_describe_query(planning->root, output->reltarget, planning->having, &planning->query);
+    const char *reason = ga_describe_query(planning->root, planning->target, &planning->query);
     insist |= planning->query.asks_for_offload;
     Path *offload = reason ? NULL : best_offload(planning, insist, &reason);
     if (!offload || (!insist && (too_small || offload->total_cost >= planning->stock->total_cost))) {
@@ -111,11 +122,18 @@ static bool is_prewarming(PlannerInfo *root, const RelOptInfo *input) {
     return table->relid == ga_prewarm.relation && strcmp(table->eref->aliasname, GA_PREWARM_ALIAS) == 0;
 }
 
+/* SELECT DISTINCT is grouping, unless it has ON or is of rows that some other step makes. */
+static bool is_plain_distinct(const Query *parse, const RelOptInfo *input) {
+    return !parse->hasDistinctOn && !parse->hasTargetSRFs && !IS_UPPER_REL(input);
+}
+
 static void add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOptInfo *output,
                             void *extra) {
     if (next_upper_paths_hook)
         next_upper_paths_hook(root, stage, input, output, extra);
-    if (stage != UPPERREL_GROUP_AGG || IS_OTHER_REL(output) || !output->pathlist || IsBinaryUpgrade)
+    const bool distinct = stage == UPPERREL_DISTINCT && is_plain_distinct(root->parse, input);
+    if ((stage != UPPERREL_GROUP_AGG && !distinct) || IS_OTHER_REL(output) || !output->pathlist ||
+        IsBinaryUpgrade)
         return;
     bool prewarming = is_prewarming(root, input);
     if (ga_settings.mode == GA_MODE_OFF && !prewarming)
@@ -123,8 +141,8 @@ static void add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptIn
     GaPlanning planning = {.root = root,
                            .input = input,
                            .output = output,
-                           .having = (List *)root->parse->havingQual,
-                           .query.load_only = prewarming,
+                           .target = distinct ? input->cheapest_total_path->pathtarget : output->reltarget,
+                           .query = {.is_distinct = distinct, .load_only = prewarming},
                            .stock = cheapest_path(output->pathlist)};
     consider_offload(&planning);
 }
@@ -156,6 +174,7 @@ static void watch_explain(PlannedStmt *statement, const char *text, bool read_on
 void ga_install_hooks(void) {
     next_upper_paths_hook = create_upper_paths_hook;
     create_upper_paths_hook = add_upper_paths;
+    ga_install_join_hook();
     next_utility_hook = ProcessUtility_hook;
     ProcessUtility_hook = watch_explain;
 }

@@ -97,6 +97,8 @@ static bool compile_binary(GaCompiler *compiler, const char *name, Expr *left, E
     ga_op op = look_up(binary_operations, name);
     GaType a = ga_type_of(left), b = ga_type_of(right);
     int mode = result.bits;
+    if (a.family == GA_FAMILY_TIMESTAMP || a.family == GA_FAMILY_TIMESTAMPTZ)
+        return ga_compile_time_arithmetic(compiler, op, left, right);
     if (a.family == GA_FAMILY_DATE && b.family == GA_FAMILY_DATE && op == GA_OP_SUBTRACT) {
         op = GA_OP_DATE_DIFFERENCE;
     } else if (a.family == GA_FAMILY_DATE && b.family == GA_FAMILY_INTEGER && op) {
@@ -110,17 +112,18 @@ static bool compile_binary(GaCompiler *compiler, const char *name, Expr *left, E
            ga_emit(compiler, op, ga_form_kind(a.form), mode, 0);
 }
 
+bool ga_compares_by_bytes(GaType type, Oid collation) {
+    return type.form != GA_FORM_TEXT || type.family == GA_FAMILY_BYTEA ||
+           (OidIsValid(collation) && get_collation_isdeterministic(collation));
+}
+
 /* Pushes a column of text, if equality under this collation is equality of the bytes. */
 static bool load_text(GaCompiler *compiler, Expr *expr, Oid collation, int *column) {
-    if (compiler->leaves == GA_READ_RESULTS || !ga_find_column(compiler, expr, false, column))
+    if (compiler->leaves == GA_READ_RESULTS || (*column = ga_find_column(compiler, expr, false)) < 0)
         return false;
-    GaType type = ga_type_of(list_nth(compiler->columns, *column));
-    if (type.family == GA_FAMILY_BPCHAR && type.typmod < VARHDRSZ)
-        return false;
-    if (type.family != GA_FAMILY_BYTEA &&
-        !(OidIsValid(collation) && get_collation_isdeterministic(collation)))
-        return false;
-    return ga_emit(compiler, GA_OP_LOAD, GA_TEXT, 0, *column);
+    const GaType type = ga_type_of(compiler->job->columns[*column].expr);
+    return (type.family != GA_FAMILY_BPCHAR || type.typmod >= VARHDRSZ) &&
+           ga_compares_by_bytes(type, collation) && ga_emit_load(compiler, *column);
 }
 
 static bool compile_side(GaCompiler *compiler, Expr *expr, GaType type, GaType other) {
@@ -137,20 +140,21 @@ static bool compile_comparison(GaCompiler *compiler, int outcomes, Expr *left, E
     bool equality = outcomes == GA_EQUAL || outcomes == (GA_LESS | GA_GREATER);
     bool date_and_timestamp =
         Min(a.family, b.family) == GA_FAMILY_DATE && Max(a.family, b.family) == GA_FAMILY_TIMESTAMP;
-    if ((a.family != b.family && !date_and_timestamp) || (!equality && !ga_family_is_ordered(a.family)))
+    if ((a.family != b.family && !date_and_timestamp) ||
+        !(equality ? ga_family_has_equality : ga_family_is_ordered)(a.family))
         return false;
-    int column, constant;
+    int column;
     if (a.form == GA_FORM_TEXT)
         return ga_is_constant(compiler, right) && load_text(compiler, left, collation, &column) &&
-               ga_add_constant(compiler, right, b, false, column, &constant) &&
-               ga_emit(compiler, GA_OP_CONSTANT, GA_TEXT, 0, constant) &&
+               ga_emit(compiler, GA_OP_CONSTANT, GA_TEXT, 0,
+                       ga_add_constant(compiler, right, b, GA_CONSTANT_VALUE, column)) &&
                ga_emit(compiler, GA_OP_COMPARE, GA_TEXT, outcomes, 0);
     return compile_side(compiler, left, a, b) && compile_side(compiler, right, b, a) &&
            ga_emit(compiler, GA_OP_COMPARE, ga_form_kind(a.form), outcomes, 0);
 }
 
 static bool note_function(GaCompiler *compiler, Oid function) {
-    compiler->functions = list_append_unique_oid(compiler->functions, function);
+    compiler->job->stood_in_for = list_append_unique_oid(compiler->job->stood_in_for, function);
     return true;
 }
 
@@ -213,12 +217,13 @@ bool ga_compile_list_test(GaCompiler *compiler, const ScalarArrayOpExpr *test) {
         return false;
     GaType type = ga_type_of(value), element = ga_type(get_base_element_type(exprType((Node *)list)), -1);
     ga_kind kind = ga_form_kind(type.form);
-    int column = -1, constant;
-    return type.family == element.family && (kind == GA_INT || !is_long_list(list)) &&
+    int column = -1;
+    return type.family == element.family && ga_family_has_equality(type.family) &&
+           (kind == GA_INT || !is_long_list(list)) &&
            (kind == GA_TEXT ? load_text(compiler, value, test->inputcollid, &column)
                             : ga_compile(compiler, value)) &&
-           ga_add_constant(compiler, list, element, true, column, &constant) &&
-           ga_emit(compiler, GA_OP_IN, kind, 0, constant) &&
+           ga_emit(compiler, GA_OP_IN, kind, 0,
+                   ga_add_constant(compiler, list, element, GA_CONSTANT_LIST, column)) &&
            (test->useOr || ga_emit(compiler, GA_OP_NOT, GA_INT, 0, 0)) &&
            note_function(compiler, get_opcode(test->opno));
 }

@@ -8,16 +8,24 @@
  * alone. */
 #define GA_STARTUP_COST 1000.0
 
+/* Steps that it is worth to keep a row for a join, and to look one up or make one. */
+#define GA_KEEP_STEPS 8
+#define GA_JOIN_STEPS 2
+
 typedef struct {
     PlannerInfo *root;
     RelOptInfo *input, *output;
-    List *having;
+    PathTarget *target;
     GaQuery query;
-    const Path *stock; /* PostgreSQL's cheapest */
+    Path *stock; /* PostgreSQL's cheapest. The fallback may be this, so it must not be left where it can be
+                    freed. */
 } GaPlanning;
 
 /* Each returns NULL and sets the reason if the query cannot be run that way. */
-Path *ga_table_path(const GaPlanning *planning, const char **reason);
+Path *ga_table_path(const GaPlanning *planning, Cost *map_cost, const char **reason);
 Path *ga_child_path(const GaPlanning *planning, const char **reason);
+
+/* What PostgreSQL takes to make a relation's rows, with whatever workers it has. */
+Cost ga_scan_cost(const RelOptInfo *rel);
 
 #endif

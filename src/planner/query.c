@@ -2,62 +2,26 @@
 #include "planner/shape.h"
 
 #include "access/transam.h"
-#include "catalog/dependency.h"
 #include "catalog/pg_constraint.h"
-#include "commands/extension.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
-#include "utils/regproc.h"
 #include "utils/typcache.h"
 
-#define OWN_PREFIX "gpu_"
-
-GaAggregate ga_aggregate_of(const Aggref *call) {
-    static const char *const names[] = {"count", "sum", "avg", "min", "max"};
-    const char *name = get_func_name(call->aggfnoid);
-    if (call->aggfnoid >= FirstGenbkiObjectId) {
-        if (strncmp(name, OWN_PREFIX, strlen(OWN_PREFIX)) != 0 ||
-            getExtensionOfObject(ProcedureRelationId, call->aggfnoid) != get_extension_oid("gpuagg", false))
-            return GA_AGG_OTHER;
-        name += strlen(OWN_PREFIX);
-    }
-    GaAggregate aggregate = 0;
-    while (aggregate < GA_AGG_OTHER && strcmp(name, names[aggregate]) != 0)
-        aggregate++;
-    return aggregate;
-}
-
-static const char *check_aggregate(const Aggref *call) {
-    GaAggregate aggregate = ga_aggregate_of(call);
-    bool supported = aggregate == GA_AGG_COUNT;
-    if (aggregate != GA_AGG_COUNT && aggregate != GA_AGG_OTHER) {
-        GaType type = ga_type(linitial_oid(call->aggargtypes), -1);
-        supported = ga_family_is_ordered(type.family) && ga_form_kind(type.form) <= GA_NUMERIC;
-    }
-    if (!supported)
-        return psprintf("the aggregate %s is not supported", format_procedure(call->aggfnoid));
-    if (call->aggdistinct || call->aggorder)
-        return "an aggregate has DISTINCT or ORDER BY";
-    return NULL;
-}
-
 /* The device groups values whose bytes are equal, apart from floats and numerics, which it knows about. */
-static const char *check_key(const Expr *key, Oid equality) {
+const char *ga_check_key(const Expr *key, Oid equality) {
     GaType type = ga_type_of(key);
     Oid collation = exprCollation((const Node *)key);
-    if (type.family == GA_FAMILY_NONE)
+    if (!ga_family_has_equality(type.family))
         return psprintf("grouping by type %s is not supported",
                         format_type_with_typemod(exprType((const Node *)key), -1));
     if (!OidIsValid(equality))
         return NULL;
     if (equality != lookup_type_cache(type.oid, TYPECACHE_EQ_OPR)->eq_opr)
         return "a key is compared with an operator that is not its type's own";
-    if (type.form == GA_FORM_TEXT && type.family != GA_FAMILY_BYTEA &&
-        !(OidIsValid(collation) && get_collation_isdeterministic(collation)))
+    if (!ga_compares_by_bytes(type, collation))
         return "a key has a nondeterministic collation";
     return NULL;
 }
@@ -65,7 +29,7 @@ static const char *check_key(const Expr *key, Oid equality) {
 static bool find_outputs(Node *node, GaQuery *query) {
     if (!node || list_member(query->keys, node))
         return false;
-    if (IsA(node, Aggref)) {
+    if (IsA(node, Aggref) || IsA(node, GroupingFunc)) {
         query->aggregates = list_append_unique(query->aggregates, node);
         return false;
     }
@@ -73,7 +37,7 @@ static bool find_outputs(Node *node, GaQuery *query) {
         query->keys = lappend(query->keys, node);
         return false;
     }
-    return IsA(node, GroupingFunc) || expression_tree_walker(node, find_outputs, query);
+    return expression_tree_walker(node, find_outputs, query);
 }
 
 /*
@@ -128,34 +92,46 @@ List *ga_cheapest_first(PlannerInfo *root, List *conditions) {
     return sorted;
 }
 
-const char *ga_describe_query(PlannerInfo *root, const PathTarget *target, List *having, GaQuery *query) {
+/* A set can make a key NULL, so the outputs must be able to tell each from the others and from a constant. */
+static const char *add_declared_key(PlannerInfo *root, SortGroupClause *clause, GaQuery *query) {
+    Expr *key = (Expr *)get_sortgroupclause_expr(clause, root->processed_tlist);
+    if (root->parse->groupingSets && !query->is_distinct) {
+        if (effective_key(key) != key || list_member(query->keys, key))
+            return "a key of its grouping sets is constant or repeated";
+        query->references = lappend_int(query->references, (int)clause->tleSortGroupRef);
+    }
+    query->keys = list_append_unique(query->keys, effective_key(key));
+    return ga_check_key(key, clause->eqop);
+}
+
+const char *ga_describe_query(PlannerInfo *root, const PathTarget *target, GaQuery *query) {
     const Query *parse = root->parse;
+    List *having = (List *)parse->havingQual,
+         *clauses = query->is_distinct ? parse->distinctClause : parse->groupClause;
     const char *reason = NULL;
     ListCell *cell;
-    if (parse->groupingSets)
-        return "grouping sets are not supported";
-    if (!parse->groupClause && !parse->hasAggs)
+    if (!clauses && !parse->hasAggs)
         return "it has neither keys nor aggregates";
-    foreach (cell, parse->groupClause) {
-        const SortGroupClause *clause = lfirst(cell);
-        Expr *key = (Expr *)get_sortgroupclause_expr((SortGroupClause *)clause, root->processed_tlist);
-        if ((reason = check_key(key, clause->eqop)))
+    if (list_length(parse->groupingSets) > GA_MAX_SETS)
+        return "it has more than " CppAsString2(GA_MAX_SETS) " grouping sets";
+    foreach (cell, clauses)
+        if ((reason = add_declared_key(root, lfirst(cell), query)))
             return reason;
-        query->keys = list_append_unique(query->keys, effective_key(key));
-    }
     List *declared = list_copy(query->keys);
-    if (find_outputs((Node *)target->exprs, query) || find_outputs((Node *)having, query))
-        return "GROUPING is not supported";
+    find_outputs((Node *)target->exprs, query);
+    find_outputs((Node *)having, query);
     for_each_from (cell, query->keys, list_length(declared)) {
-        if (!depends_on_keys(root, lfirst(cell), declared))
+        if (parse->groupingSets || !depends_on_keys(root, lfirst(cell), declared))
             return "an output uses a column that is not a key";
-        if ((reason = check_key(lfirst(cell), InvalidOid)))
+        if ((reason = ga_check_key(lfirst(cell), InvalidOid)))
             return reason;
     }
     if (list_length(query->keys) > GA_MAX_KEYS)
         return "it has more than " CppAsString2(GA_MAX_KEYS) " keys";
     foreach (cell, query->aggregates) {
-        if ((reason = check_aggregate(lfirst(cell))))
+        if (!IsA(lfirst(cell), Aggref))
+            continue;
+        if ((reason = ga_check_aggregate(lfirst(cell))))
             return reason;
         query->asks_for_offload |= lfirst_node(Aggref, cell)->aggfnoid >= FirstGenbkiObjectId;
     }

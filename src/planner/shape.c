@@ -3,226 +3,164 @@
 
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/restrictinfo.h"
-#include "optimizer/tlist.h"
+#include "rewrite/rewriteManip.h"
 #include "utils/fmgroids.h"
 
-#define TOO_LARGE "it has too many columns, aggregates or expressions"
-
-typedef struct {
-    GaCompiler compiler;
-    GaShape *shape;
-    List *operands;                 /* expressions */
-    int stored_as[GA_MAX_OPERANDS]; /* each one's place among the computed columns, or -1 */
-    uint8 kinds[GA_MAX_OPERANDS];   /* of the computed columns */
-} Builder;
-
-static bool compute_operand(Builder *builder, Expr *expr, int operand) {
-    GaCompiler *compiler = &builder->compiler, saved = *compiler;
-    ga_program *program = &compiler->spec->plan.rows;
-    ga_kind kind = ga_form_kind(ga_type_of(expr).form);
-    if (!ga_compile(compiler, expr) || !ga_emit(compiler, GA_OP_STORE, kind, 0, program->stores)) {
-        ga_roll_back(compiler, &saved);
-        return false;
-    }
-    builder->kinds[program->stores] = kind;
-    builder->stored_as[operand] = program->stores++;
-    return true;
-}
-
-/* Returns the operand's number, or -1. */
-static int add_operand(Builder *builder, Expr *expr, bool presence_only) {
-    GaCompiler *compiler = &builder->compiler;
-    ga_plan *plan = &compiler->spec->plan;
-    int column = 0, operand;
-    bool leaf = ga_find_column(compiler, expr, presence_only, &column);
-    for (operand = 0; operand < plan->noperands; operand++)
-        if (leaf ? builder->stored_as[operand] < 0 && plan->operands[operand] == column
-                 : equal(list_nth(builder->operands, operand), expr))
-            return operand;
-    if (operand == GA_MAX_OPERANDS)
+int ga_add_result(GaJob *job, ga_result result, int source) {
+    ga_plan *plan = &job->spec.plan;
+    if (source < 0)
         return -1;
-    builder->stored_as[operand] = -1;
-    if (!leaf && !compute_operand(builder, expr, operand)) {
-        if (compiler->leaves != GA_READ_CHILD)
-            return -1;
-        add_new_column_to_pathtarget(builder->shape->input, expr);
-        compiler->available = builder->shape->input->exprs;
-        if (!ga_find_column(compiler, expr, presence_only, &column))
-            return -1;
-    }
-    builder->operands = lappend(builder->operands, expr);
-    plan->operands[plan->noperands++] = (uint8)column;
-    return operand;
-}
-
-/* Finds or adds a result. Returns -1 if there are too many. */
-static int add_result(ga_plan *plan, ga_result_function function, int source, ga_kind kind) {
-    ga_result result = {function, (uint8)source, kind};
+    result.source = (uint8)source;
     for (int r = 0; r < plan->nresults; r++)
         if (memcmp(&plan->results[r], &result, sizeof result) == 0)
             return r;
-    if (source < 0 || plan->nresults == GA_MAX_RESULTS)
+    if (plan->nresults == GA_MAX_RESULTS)
         return -1;
     plan->results[plan->nresults] = result;
     return plan->nresults++;
 }
 
-static bool add_output(GaAggSpec *spec, GaForm form, ga_result_function function, int source,
-                       int padded_length) {
-    int result = source < 0 ? -1 : add_result(&spec->plan, function, source, ga_form_kind(form));
-    if (result < 0 || padded_length < 0 || spec->noutputs == GA_MAX_RESULTS)
+bool ga_add_argument(GaAggSpec *spec, int argument) {
+    if (argument < 0 || spec->narguments == GA_MAX_ARGUMENTS)
         return false;
-    spec->outputs[spec->noutputs++] = (GaOutputSpec){form, (uint8)result, (uint8)padded_length};
+    spec->arguments[spec->narguments++] = (uint8)argument;
     return true;
 }
 
-static Expr *call_on(Oid function, Oid type, Expr *argument) {
-    Oid collation = exprCollation((Node *)argument);
-    return (Expr *)makeFuncExpr(function, type, list_make1(argument),
-                                type == TEXTOID ? collation : InvalidOid, collation, COERCE_EXPLICIT_CALL);
+bool ga_add_output(GaAggSpec *spec, GaOutputSpec output) {
+    if (spec->noutputs == GA_MAX_RESULTS)
+        return false;
+    if (spec->noutputs > 0) {
+        const GaOutputSpec *last = &spec->outputs[spec->noutputs - 1];
+        output.first = (uint16)(last->first + last->count * Max(last->nelements, 1));
+    }
+    output.count = (uint8)((spec->narguments - output.first) / Max(output.nelements, 1));
+    spec->outputs[spec->noutputs++] = output;
+    return true;
 }
 
-static bool add_key(Builder *builder, Expr *key) {
-    GaAggSpec *spec = builder->compiler.spec;
-    GaType type = ga_type_of(key);
-    int padded_length = GA_UNPADDED;
+typedef struct {
+    int column;
+    int length; /* for a bpchar of no fixed length, which is grouped without its blanks: its bytes with them
+                 */
+} Key;
+
+static bool prepare_key(GaJob *job, Expr *expr, Key *key) {
+    const GaType type = ga_type_of(expr);
+    key->length = -1;
+    expr = GA_BEFORE_GROUPING(job->root, expr);
     if (type.family == GA_FAMILY_BPCHAR && type.typmod < VARHDRSZ) {
-        int length = add_operand(builder, call_on(F_OCTET_LENGTH_BPCHAR, INT4OID, key), false);
-        padded_length = add_result(&spec->plan, GA_RESULT_MAX, length, GA_INT);
-        key = call_on(F_TEXT_BPCHAR, TEXTOID, key);
+        Expr *length = (Expr *)makeFuncExpr(F_OCTET_LENGTH_BPCHAR, INT4OID, list_make1(expr), InvalidOid,
+                                            exprCollation((Node *)expr), COERCE_EXPLICIT_CALL);
+        if ((key->length = ga_column_of(&job->compiler, length, false)) < 0)
+            return false;
+        expr = ga_unpadded(expr);
     }
-    int operand = add_operand(builder, key, false);
-    spec->plan.keys[spec->plan.nkeys] = (uint8)operand;
-    return operand >= 0 && add_output(spec, type.form, GA_RESULT_KEY, spec->plan.nkeys++, padded_length);
+    return (key->column = ga_column_of(&job->compiler, expr, false)) >= 0;
 }
 
-/* CASE WHEN condition THEN value END */
-static Expr *only_when(Expr *condition, Expr *value) {
-    CaseWhen *arm = makeNode(CaseWhen);
-    CaseExpr *choice = makeNode(CaseExpr);
-    arm->expr = condition;
-    arm->result = value;
-    arm->location = choice->location = -1;
-    choice->casetype = exprType((Node *)value);
-    choice->casecollid = exprCollation((Node *)value);
-    choice->args = list_make1(arm);
-    choice->defresult = (Expr *)makeNullConst(choice->casetype, -1, choice->casecollid);
-    return (Expr *)choice;
+/* Returns its result. */
+static int add_key(GaJob *job, int column) {
+    ga_plan *plan = &job->spec.plan;
+    const int operand = ga_operand_of(job, column);
+    if (operand < 0 || plan->nkeys == GA_MAX_KEYS)
+        return -1;
+    plan->keys[plan->nkeys] = (uint8)operand;
+    return ga_add_result(job, (ga_result){.function = GA_RESULT_KEY, .kind = plan->row_kinds[column]},
+                         plan->nkeys++);
 }
 
-/* Something small that is NULL whenever the value is. */
-static Expr *presence_of(Expr *value) {
-    NullTest *test = makeNode(NullTest);
-    test->arg = value;
-    test->nulltesttype = IS_NOT_NULL;
-    test->location = -1;
-    return only_when((Expr *)test, (Expr *)makeBoolConst(true, false));
+static bool add_key_output(GaJob *job, GaAggSpec *spec, const Expr *expr, Key key) {
+    const ga_result longest = {.function = GA_RESULT_MAX, .kind = GA_INT};
+    return ga_add_argument(spec, add_key(job, key.column)) &&
+           (key.length < 0 ||
+            ga_add_argument(spec, ga_add_result(job, longest, ga_operand_of(job, key.length)))) &&
+           ga_add_output(spec, (GaOutputSpec){.form = ga_type_of(expr).form,
+                                              .finish = key.length < 0 ? GA_FINISH_NONE : GA_FINISH_PADDED});
 }
 
-/* Aggregates ignore NULL, so FILTER becomes a CASE around the argument. */
-static bool add_aggregate(Builder *builder, const Aggref *call, bool load_only) {
-    GaAggSpec *spec = builder->compiler.spec;
-    GaAggregate aggregate = ga_aggregate_of(call);
-    GaForm form = ga_type(call->aggtype, -1).form;
-    Expr *argument = call->args ? linitial_node(TargetEntry, call->args)->expr : NULL;
-    if (!argument && !call->aggfilter)
-        return add_output(spec, form, GA_RESULT_ROWS, 0, GA_UNPADDED);
-    if (load_only)
-        ga_find_column(&builder->compiler, argument, false, &(int){0});
-    if (call->aggfilter && aggregate == GA_AGG_COUNT)
-        argument = argument ? presence_of(argument) : (Expr *)makeBoolConst(true, false);
-    if (call->aggfilter)
-        argument = only_when(call->aggfilter, argument);
-
-    int operand = add_operand(builder, argument, aggregate == GA_AGG_COUNT);
-    static const ga_result_function functions[] = {[GA_AGG_COUNT] = GA_RESULT_COUNT,
-                                                   [GA_AGG_SUM] = GA_RESULT_SUM,
-                                                   [GA_AGG_AVG] = GA_RESULT_MEAN,
-                                                   [GA_AGG_MIN] = GA_RESULT_MIN,
-                                                   [GA_AGG_MAX] = GA_RESULT_MAX};
-    bool float4_sum = aggregate == GA_AGG_SUM && form == GA_FORM_FLOAT4;
-    return add_output(spec, form, float4_sum ? GA_RESULT_SUM_FLOAT4 : functions[aggregate], operand,
-                      GA_UNPADDED);
+static int key_number(const GaQuery *query, int reference) {
+    int k = 0;
+    while (list_nth_int(query->references, k) != reference)
+        k++;
+    return k;
 }
 
-/* Computed columns follow the ones that are sent, so they get their numbers only now. */
-static void finish_row_program(Builder *builder) {
-    GaCompiler *compiler = &builder->compiler;
-    ga_plan *plan = &compiler->spec->plan;
-    GaFeedSpec *feed = &builder->shape->feed;
-    int ncolumns = feed->ncolumns = plan->ncolumns = (uint16)compiler->ncolumns;
-    plan->rows.count = (uint16)compiler->nsteps;
-    memcpy(plan->row_kinds + ncolumns, builder->kinds, plan->rows.stores);
-    for (int s = 0; s < plan->rows.count; s++)
-        if (plan->steps[s].op == GA_OP_STORE)
-            plan->steps[s].index += ncolumns;
-    for (int o = 0; o < plan->noperands; o++)
-        if (builder->stored_as[o] >= 0)
-            plan->operands[o] = (uint8)(ncolumns + builder->stored_as[o]);
-    for (int c = 0; c < ncolumns; c++) {
-        Expr *expr = list_nth(compiler->columns, c);
-        feed->columns[c].form = compiler->presence >> c & 1 ? GA_FORM_PRESENCE : ga_type_of(expr).form;
-        feed->columns[c].attnum = compiler->leaves == GA_READ_HEAP
-                                      ? ((Var *)expr)->varattno
-                                      : ga_position(compiler->available, expr) + 1;
+/* Replaces each key's column by one that the sets make NULL. Returns the column of their numbers. */
+static int add_sets(GaJob *job, const GaQuery *query, Key *keys) {
+    GaCompiler *compiler = &job->compiler;
+    ga_plan *plan = &job->spec.plan;
+    ListCell *set, *reference;
+    foreach (set, job->root->parse->groupingSets) {
+        foreach (reference, (List *)lfirst(set))
+            plan->sets[plan->nsets] |= 1u << key_number(query, lfirst_int(reference));
+        plan->nsets++;
     }
+    const int action = ga_add_action(compiler, GA_OP_SETS, (ga_action){.output = (uint8)compiler->ncolumns});
+    const int numbers = ga_new_column(compiler, (GaColumn){0}, GA_INT, action, GA_NONE);
+    for (int k = 0; k < list_length(query->keys); k++)
+        keys[k].column =
+            ga_new_column(compiler, (GaColumn){0}, plan->row_kinds[keys[k].column], action, keys[k].column);
+    compiler->rows *= plan->nsets;
+    return numbers;
 }
 
-static Bitmapset *lazy_params(const PlannerInfo *root) {
-    Bitmapset *params = NULL;
-    ListCell *plan, *param;
-    for (; root; root = root->parent_root)
-        foreach (plan, root->init_plans)
-            foreach (param, lfirst_node(SubPlan, plan)->setParam)
-                params = bms_add_member(params, lfirst_int(param));
-    return params;
+static bool add_grouping_call(GaAggSpec *spec, const GaQuery *query, const GroupingFunc *call, int set) {
+    bool added = ga_add_argument(spec, set);
+    ListCell *cell;
+    foreach (cell, call->refs)
+        added = added && ga_add_argument(spec, key_number(query, lfirst_int(cell)));
+    return added && ga_add_output(spec, (GaOutputSpec){.form = GA_FORM_INT4, .finish = GA_FINISH_GROUPING});
 }
 
-static const char *build(PlannerInfo *root, const GaQuery *query, Builder *builder) {
-    GaShape *shape = builder->shape;
+static const char *build(const GaQuery *query, GaJob *job, GaShape *shape) {
+    static const char *const unsupported = "a key or an argument is not supported, or there are too many";
     GaAggSpec *spec = &shape->spec;
-    ga_plan *plan = &spec->plan;
+    const bool has_sets = job->root->parse->groupingSets && !query->is_distinct;
+    Key keys[GA_MAX_KEYS] = {0};
+    GaArguments *arguments = palloc0((list_length(query->aggregates) + 1) * sizeof *arguments);
     ListCell *cell;
     foreach (cell, query->keys)
-        if (!add_key(builder, lfirst(cell)))
-            return TOO_LARGE;
+        if (!prepare_key(job, lfirst(cell), &keys[foreach_current_index(cell)]))
+            return job->child_computes ? GA_TOO_LARGE : unsupported;
     foreach (cell, query->aggregates)
-        if (!add_aggregate(builder, lfirst(cell), query->load_only))
-            return TOO_LARGE;
+        if (IsA(lfirst(cell), Aggref) && !ga_prepare_aggregate(job, lfirst(cell), query->load_only,
+                                                               &arguments[foreach_current_index(cell)]))
+            return job->child_computes ? GA_TOO_LARGE : unsupported;
+
+    const int numbers = has_sets ? add_sets(job, query, keys) : -1;
+    foreach (cell, query->keys)
+        if (!add_key_output(job, spec, lfirst(cell), keys[foreach_current_index(cell)]))
+            return GA_TOO_LARGE;
+    const int set = has_sets ? add_key(job, numbers) : 0;
+    foreach (cell, query->aggregates)
+        if (!(IsA(lfirst(cell), Aggref)
+                  ? ga_add_aggregate(job, spec, query, lfirst(cell), arguments[foreach_current_index(cell)])
+                  : add_grouping_call(spec, query, lfirst(cell), set)))
+            return GA_TOO_LARGE;
+    if (set < 0)
+        return GA_TOO_LARGE;
+
+    spec->nkeys = list_length(query->keys);
     spec->load_only = query->load_only;
-    finish_row_program(builder);
-    builder->compiler.lazy_params = lazy_params(root);
-    ga_shape_groups(root, query, &builder->compiler, shape);
-    plan->nconstants = (uint16)builder->compiler.nconstants;
-    shape->constants = builder->compiler.constants;
-    shape->functions = builder->compiler.functions;
+    job->compiler.work += job->compiler.rows * (1 + job->spec.plan.noperands);
+    job->compiler.lazy_params = ga_lazy_params(job->root);
+    ga_shape_groups(query, job, shape);
+    shape->jobs = lappend(shape->jobs, job);
+    foreach (cell, shape->jobs)
+        ga_finish_job(lfirst(cell));
     return NULL;
 }
 
-const char *ga_shape_from_table(PlannerInfo *root, const GaQuery *query, const RelOptInfo *table,
-                                GaShape *shape) {
-    Builder builder = {.compiler = {.spec = &shape->spec, .leaves = GA_READ_HEAP, .in_where = true},
-                       .shape = shape};
-    ListCell *cell;
-
-    /* A parallel plan of PostgreSQL's runs the scan's InitPlans before it starts, and so may we. */
-    builder.compiler.lazy_params = table->partial_pathlist ? NULL : lazy_params(root);
-    shape->filters = ga_cheapest_first(root, extract_actual_clauses(table->baserestrictinfo, false));
-    foreach (cell, shape->filters)
-        if (!ga_compile(&builder.compiler, lfirst(cell)) ||
-            !ga_emit(&builder.compiler, GA_OP_FILTER, GA_INT, 0, 0))
-            return "a condition is not supported";
-    builder.compiler.in_where = false;
-    return build(root, query, &builder);
+const char *ga_shape_from_tables(PlannerInfo *root, const GaQuery *query, RelOptInfo *input, GaShape *shape) {
+    const char *reason = NULL;
+    GaJob *job = ga_job_from_tables(root, input, shape, &reason);
+    return job ? build(query, job, shape) : reason;
 }
 
-const char *ga_shape_from_child(PlannerInfo *root, const GaQuery *query, PathTarget *input, GaShape *shape) {
-    shape->input = copy_pathtarget(input);
-    Builder builder = {.compiler = {.spec = &shape->spec,
-                                    .leaves = GA_READ_CHILD,
-                                    .available = shape->input->exprs,
-                                    .lazy_params = lazy_params(root)},
-                       .shape = shape};
-    return build(root, query, &builder);
+const char *ga_shape_from_child(PlannerInfo *root, const GaQuery *query, RelOptInfo *input, GaShape *shape) {
+    GaJob *job = ga_job_from_child(root, input);
+    job->child_computes = true;
+    job->compiler.may_map = false;
+    return build(query, job, shape);
 }

@@ -1,59 +1,85 @@
-/* Decides whether a grouping query is of a shape that a device can run, and works out its ga_plan. */
+/* Decides whether a grouping query is of a shape that a device can run, and works out its jobs. */
 #ifndef GA_SHAPE_H
 #define GA_SHAPE_H
 
 #include "planner/compile.h"
 
-#include "nodes/pathnodes.h"
-
 /* What the query asks for, wherever its rows come from. */
 typedef struct {
+    bool is_distinct; /* SELECT DISTINCT, in place of GROUP BY */
+    bool load_only;
     List *keys;
-    List *aggregates;
+    List *references;      /* for grouping sets: each key's tleSortGroupRef */
+    List *aggregates;      /* and GROUPING calls */
     List *having;          /* in the order that PostgreSQL would test them */
     bool asks_for_offload; /* it has a gpu_* aggregate */
-    bool load_only;
 } GaQuery;
 
 /* One way to run it. */
 typedef struct {
     GaAggSpec spec;
-    GaFeedSpec feed;
-    List *filters;     /* from a table: the conditions that run on the device */
-    PathTarget *input; /* from a child plan: what it must produce */
-    List *constants, *functions;
+    List *jobs;
+    List *joins; /* descriptions */
     List *limit; /* LIMIT and OFFSET, if the device applies them */
     List *device_having, *host_having;
 } GaShape;
 
 /* Each returns why not, or NULL. */
 
-const char *ga_describe_query(PlannerInfo *root, const PathTarget *target, List *having, GaQuery *query);
+/* The query must have is_distinct and load_only set. */
+const char *ga_describe_query(PlannerInfo *root, const PathTarget *target, GaQuery *query);
 
-/* The device reads the table's columns and does all the filtering and computing. */
-const char *ga_shape_from_table(PlannerInfo *root, const GaQuery *query, const RelOptInfo *table,
-                                GaShape *shape);
+/* The device reads the tables' columns and does the filtering, joining and computing. */
+const char *ga_shape_from_tables(PlannerInfo *root, const GaQuery *query, RelOptInfo *input, GaShape *shape);
 
-/* A child plan filters, and computes whatever the device cannot. */
-const char *ga_shape_from_child(PlannerInfo *root, const GaQuery *query, PathTarget *input, GaShape *shape);
+/* A child plan filters and joins, and computes whatever the device cannot. */
+const char *ga_shape_from_child(PlannerInfo *root, const GaQuery *query, RelOptInfo *input, GaShape *shape);
 
 /* For the planner's own files. */
 
-typedef enum {
-    GA_AGG_COUNT,
-    GA_AGG_SUM,
-    GA_AGG_AVG,
-    GA_AGG_MIN,
-    GA_AGG_MAX,
-    GA_AGG_OTHER
-} GaAggregate;
+#define GA_TOO_LARGE "it has too many columns, aggregates or expressions"
 
-GaAggregate ga_aggregate_of(const Aggref *call);
+/* query.c */
+
+/* Why the device cannot tell which values are equal, or NULL. `equality` may be invalid. */
+const char *ga_check_key(const Expr *key, Oid equality);
 
 /* Takes expressions, and sorts them as PostgreSQL sorts a node's conditions. */
 List *ga_cheapest_first(PlannerInfo *root, List *conditions);
 
+/* inputs.c */
+
+Bitmapset *ga_lazy_params(const PlannerInfo *root);
+
+/* Each gives a job whose rows are those of `rel`. The first adds any that it joins to the shape. */
+GaJob *ga_job_from_tables(PlannerInfo *root, RelOptInfo *rel, GaShape *shape, const char **reason);
+GaJob *ga_job_from_child(PlannerInfo *root, RelOptInfo *rel);
+
+/* shape.c */
+
+/* These three take -1 for what could not be made, and pass the failure on. */
+int ga_add_result(GaJob *job, ga_result result, int source);
+bool ga_add_argument(GaAggSpec *spec, int argument);
+
+/* Its arguments are those added since the last output. */
+bool ga_add_output(GaAggSpec *spec, GaOutputSpec output);
+
+/* aggregates.c */
+
+const char *ga_check_aggregate(const Aggref *call);
+
+/* The columns of an aggregate's arguments. They are computed once, before any grouping sets. */
+typedef struct {
+    int count, columns[2];
+} GaArguments;
+
+bool ga_prepare_aggregate(GaJob *job, const Aggref *call, bool load_only, GaArguments *arguments);
+bool ga_add_aggregate(GaJob *job, GaAggSpec *spec, const GaQuery *query, const Aggref *call,
+                      GaArguments arguments);
+
+/* groups.c */
+
 /* Moves what it can of HAVING and of ORDER BY with LIMIT to the device. */
-void ga_shape_groups(PlannerInfo *root, const GaQuery *query, GaCompiler *compiler, GaShape *shape);
+void ga_shape_groups(const GaQuery *query, GaJob *job, GaShape *shape);
 
 #endif

@@ -71,15 +71,19 @@ static void make_room(ga_dictionary *dictionary, uint64_t texts, uint64_t text_w
         resize(dictionary, &dictionary->slots, 3 * codes, 0);
 }
 
+static void read_size(ga_dictionary *dictionary) {
+    uint64_t used[3];
+    ga_download(dictionary->device, used, dictionary->used.data, sizeof used);
+    set_size(dictionary, used[0], used[1]);
+    dictionary->longest = used[2];
+}
+
 void ga_dictionary_encode(ga_dictionary *dictionary, const ga_rows *rows, uint32_t column, uint64_t words) {
     ga_lock_exclusive(&dictionary->lock);
     make_room(dictionary, rows->count, words);
     ga_encode_args args = {.frame = rows->frame, .dictionary = view_of(dictionary), .column = column};
     ga_rows_launch(rows, GA_KERNEL_encode_text, &args);
-    uint64_t used[3];
-    ga_download(dictionary->device, used, dictionary->used.data, sizeof used);
-    set_size(dictionary, used[0], used[1]);
-    dictionary->longest = used[2];
+    read_size(dictionary);
     ga_unlock();
 }
 
@@ -91,6 +95,56 @@ void ga_dictionary_find(ga_dictionary *dictionary, const uint64_t *text, ga_valu
         dictionary->device->driver.wait();
     }
     ga_unlock();
+}
+
+static void translate(ga_recoding *recoding, ga_dictionary *from, ga_dictionary *to, bool insert) {
+    ga_device *device = from->device;
+    ga_lock_shared(&from->lock);
+    const uint64_t added = from->ncodes - recoding->ncodes;
+    if (added) {
+        ga_lock_shared(&to->lock);
+        if (insert)
+            make_room(to, added, from->words - recoding->words);
+        ga_buffer_grow(device, &recoding->codes, &recoding->spare, from->ncodes * sizeof(int32_t));
+        const ga_translate_args args = {view_of(from), view_of(to), recoding->codes.data,
+                                        (uint32_t)recoding->ncodes, insert};
+        ga_launch(device, GA_KERNEL_translate_text, &args, added);
+        if (insert)
+            read_size(to);
+        device->driver.wait();
+        ga_unlock();
+    }
+    recoding->ncodes = from->ncodes;
+    recoding->words = from->words;
+    ga_unlock();
+}
+
+void ga_recode(ga_recoding *recoding, ga_dictionary *from, ga_dictionary *to, bool insert, ga_round *round,
+               int column) {
+    ga_rows *rows = &round->rows;
+    ga_stats *stats = &round->stats[column];
+    if (from == to || !ga_stats_has_values(stats))
+        return;
+    translate(recoding, from, to, insert);
+    ga_rows_upload(rows);
+    const ga_recode_args args = {rows->frame, recoding->codes.data,
+                                 ga_scratch_take(&rows->scratch, ga_rows_padded(rows) * sizeof(int32_t)),
+                                 (uint32_t)column};
+    ga_rows_launch(rows, GA_KERNEL_recode, &args);
+    for (uint32_t p = 0; p < rows->frame.npieces; p++) {
+        ga_column *recoded = &ga_rows_piece(rows, p)[column];
+        recoded->data = args.recoded + (size_t)rows->pieces[p].first_tile * GA_TILE_ROWS;
+        recoded->width = sizeof(int32_t);
+        recoded->base = 0;
+    }
+    *stats = (ga_stats){.seen = stats->seen};
+    ga_stats_add(stats, GA_TEXT, ga_make_value(insert ? 0 : -1, 0));
+    ga_stats_add(stats, GA_TEXT, ga_make_value((ga_i128)to->ncodes - 1, 0));
+}
+
+void ga_recoding_free(ga_device *device, ga_recoding *recoding) {
+    ga_buffer_free(device, &recoding->codes);
+    ga_buffer_free(device, &recoding->spare);
 }
 
 void ga_dictionary_trim(ga_dictionary *dictionary) {

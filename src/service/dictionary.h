@@ -2,7 +2,7 @@
 #ifndef GA_DICTIONARY_H
 #define GA_DICTIONARY_H
 
-#include "service/rows.h"
+#include "service/round.h"
 
 typedef struct {
     pthread_rwlock_t lock; /* shared to read the buffers, which move as they grow */
@@ -22,6 +22,21 @@ void ga_dictionary_encode(ga_dictionary *dictionary, const ga_rows *rows, uint32
 
 /* Runs find_text. */
 void ga_dictionary_find(ga_dictionary *dictionary, const uint64_t *text, ga_value *values, uint32_t count);
+
+/* What one dictionary's codes are in another, as far as they have been needed. Starts out as zeros. */
+typedef struct {
+    ga_buffer codes, spare;
+    uint64_t ncodes, words;
+} ga_recoding;
+
+/*
+ * Replaces a column's codes in `from` by those in `to`. A text that `to` lacks is added if `insert`, which
+ * only a dictionary that no other query has may ask for. Otherwise its code is -1.
+ */
+void ga_recode(ga_recoding *recoding, ga_dictionary *from, ga_dictionary *to, bool insert, ga_round *round,
+               int column);
+
+void ga_recoding_free(ga_device *device, ga_recoding *recoding);
 
 /* Gives back the room that was set aside for texts that turned out not to be new. */
 void ga_dictionary_trim(ga_dictionary *dictionary);

@@ -5,6 +5,7 @@
 /* In a mask of the results that use an operand. */
 #define USES(function) (1u << GA_RESULT_##function)
 #define USES_SUM (USES(SUM) | USES(SUM_FLOAT4) | USES(MEAN))
+#define USES_ANY_BITS (USES(BIT_OR) | USES(BIT_NOR))
 
 static int stats_top(const ga_stats *stats) {
     return (int)stats->top - GA_EXPONENT_BIAS;
@@ -68,13 +69,22 @@ static void take_extremes(ga_layout *layout, const unsigned *uses, bool two_word
     }
 }
 
+static void note_uses(ga_result result, unsigned *uses) {
+    if (result.function == GA_RESULT_COMOMENT) {
+        uses[result.source] |= USES(MEAN);
+        for (int o = 0; o < 3 && result.others[o] != GA_NONE; o++)
+            uses[result.others[o]] |= o == 0 ? USES(MEAN) : USES(SUM);
+    } else if (result.function > GA_RESULT_ROWS && !ga_result_is_ordered(result)) {
+        uses[result.source] |= 1u << result.function;
+    }
+}
+
 static void fit_states(const ga_plan *plan, const ga_evidence *evidence, ga_layout *layout) {
     unsigned uses[GA_MAX_OPERANDS] = {0};
     for (int k = 0; k < plan->nkeys; k++)
         uses[plan->keys[k]] |= USES(KEY);
     for (int r = 0; r < plan->nresults; r++)
-        if (plan->results[r].function > GA_RESULT_ROWS)
-            uses[plan->results[r].source] |= 1u << plan->results[r].function;
+        note_uses(plan->results[r], uses);
 
     layout->state_words = 1;
     for (int o = 0; o < plan->noperands; o++) {
@@ -96,6 +106,12 @@ static void fit_states(const ga_plan *plan, const ga_evidence *evidence, ga_layo
     take_extremes(layout, uses, false);
     layout->max_end = layout->state_words;
     take_extremes(layout, uses, true);
+    layout->pair_end = layout->state_words;
+    for (int o = 0; o < plan->noperands; o++)
+        layout->cells[o].any_bits = take_words(layout, uses[o] & USES_ANY_BITS, 1);
+    layout->or_end = layout->state_words;
+    for (int o = 0; o < plan->noperands; o++)
+        layout->cells[o].odd_bits = take_words(layout, uses[o] & USES(BIT_XOR), 1);
 }
 
 static void widen_span(ga_key_span *span, int64_t low, int64_t high) {
@@ -164,7 +180,7 @@ uint64_t ga_fit_layout(const ga_plan *plan, ga_evidence *evidence, ga_layout *la
                 GA_MAX_KEY_WORDS * sizeof(uint64_t));
     layout->key_words = (uint16_t)words;
     layout->plain_keys = plain && words == 1;
-    layout->plain = layout->plain_keys;
+    layout->plain = layout->plain_keys && layout->pair_end == layout->state_words;
     for (int o = 0; o < plan->noperands; o++)
         layout->plain &= layout->cells[o].kind != GA_NUMERIC || layout->cells[o].plain;
     return layout->plain_keys ? stride : 0;

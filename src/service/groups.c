@@ -29,12 +29,11 @@ uint64_t ga_groups_count(ga_groups *groups) {
 }
 
 static uint64_t expected_rows(const ga_groups *groups) {
-    return GA_MAX(groups->request->expected_rows, groups->evidence.rows);
+    return GA_MAX(groups->expected_rows, groups->evidence.rows);
 }
 
 static uint64_t expected_groups(const ga_groups *groups) {
-    const ga_request *request = groups->request;
-    uint64_t estimate = request->initial_groups ? request->initial_groups : request->expected_groups;
+    uint64_t estimate = groups->initial_groups ? groups->initial_groups : groups->expected_groups;
     return GA_MAX(GA_MAX(groups->count, estimate), 1);
 }
 
@@ -42,7 +41,7 @@ static uint64_t expected_groups(const ga_groups *groups) {
 static uint32_t hash_blocks(const ga_groups *groups) {
     const ga_device *device = groups->scratch.device;
     uint64_t slots = device->limit / 32 / (ga_slot_words(&groups->fitted) * sizeof(uint64_t));
-    if (groups->request->initial_groups)
+    if (groups->initial_groups)
         slots = GA_MIN(slots, groups->room);
     return (uint32_t)GA_MIN(slots / ((uint64_t)device->driver.group_block_tiles * GA_TILE_ROWS) + 1,
                             device->driver.group_blocks);
@@ -55,7 +54,7 @@ static uint64_t slack_for(const ga_groups *groups, uint64_t rows) {
 }
 
 static bool suits_direct(const ga_groups *groups, uint64_t key_space) {
-    uint64_t small = groups->request->initial_groups ? 1 : SMALL_KEY_SPACE;
+    uint64_t small = groups->initial_groups ? 1 : SMALL_KEY_SPACE;
     if (key_space <= small)
         return key_space > 0;
     return key_space <= GA_MIN(SPARSEST_DIRECT * expected_groups(groups), 4 * expected_rows(groups)) &&
@@ -68,7 +67,7 @@ static uint32_t size_hash_table(ga_groups *groups) {
     if (groups->room == 0) {
         /* Do not stake much memory on an estimate. */
         uint64_t estimate = expected_groups(groups);
-        groups->room = groups->request->initial_groups ? estimate : GA_MAX(estimate + estimate / 2, 1024);
+        groups->room = groups->initial_groups ? estimate : GA_MAX(estimate + estimate / 2, 1024);
         groups->room = GA_MIN(groups->room, groups->scratch.device->limit / 16 / slot_bytes + 1);
     }
     if (groups->count > groups->room) {
@@ -111,7 +110,7 @@ static void rebuild(ga_groups *groups, uint64_t key_space) {
 static void prepare_table(ga_groups *groups, uint64_t rows) {
     ga_layout fitted;
     groups->evidence.rows += rows;
-    uint64_t key_space = ga_fit_layout(&groups->request->plan, &groups->evidence, &fitted);
+    uint64_t key_space = ga_fit_layout(groups->plan, &groups->evidence, &fitted);
     uint64_t era = groups->evidence.rows / GA_ROWS_PER_ERA;
     bool full =
         groups->layout.key_words && (groups->count > groups->room || groups->slack < slack_for(groups, rows));
@@ -163,28 +162,77 @@ static ga_kernel plan_launch(ga_groups *groups, const ga_rows *rows, ga_group_ar
     return hash ? GA_KERNEL_group_hash : local ? GA_KERNEL_group_local : GA_KERNEL_group_direct;
 }
 
-void ga_groups_add(ga_groups *groups, const ga_rows *rows) {
+static void take_evidence(ga_groups *groups, ga_round *round) {
+    const ga_column_list operands = ga_list_of(groups->plan->operands, groups->plan->noperands);
+    ga_round_measure(round, &operands);
+    for (int o = 0; o < operands.count; o++)
+        ga_stats_merge(&groups->evidence.stats[o], &round->stats[operands.numbers[o]]);
+}
+
+void ga_groups_add(ga_groups *groups, ga_round *round, ga_enrol_args *enrol) {
     ga_device *device = groups->scratch.device;
-    ga_group_args args = {.frame = rows->frame};
+    ga_rows *rows = &round->rows;
+    ga_group_args own = {0}, *args = enrol ? &enrol->group : &own;
     ga_progress progress = {0};
+    take_evidence(groups, round);
     prepare_table(groups, rows->count);
+    if (rows->count)
+        ga_rows_upload(rows);
+    args->frame = rows->frame;
     while (progress.next_tile < rows->frame.ntiles) {
         if (progress.next_tile)
             rebuild(groups, 0);
         ga_launch_shape shape;
-        ga_kernel kernel = plan_launch(groups, rows, &args, &shape);
-        if (args.method != GA_GROUP_HASH) {
-            device->driver.launch(kernel, &args, shape);
+        ga_kernel kernel = plan_launch(groups, rows, args, &shape);
+        if (enrol) {
+            kernel = GA_KERNEL_enrol;
+            shape.local_bytes = 0;
+        }
+        if (args->method != GA_GROUP_HASH) {
+            device->driver.launch(kernel, args, shape);
             device->driver.wait();
             return;
         }
         progress.groups = groups->count;
         ga_scratch_reset(&groups->scratch);
-        args.progress = ga_scratch_upload(&groups->scratch, &progress, sizeof progress);
-        device->driver.launch(kernel, &args, shape);
-        ga_download(device, &progress, args.progress, sizeof progress);
+        args->progress = ga_scratch_upload(&groups->scratch, &progress, sizeof progress);
+        device->driver.launch(kernel, args, shape);
+        ga_download(device, &progress, args->progress, sizeof progress);
         groups->count = progress.groups;
     }
+}
+
+static bool has_plain_keys(const ga_layout *layout, const ga_round *round) {
+    bool plain = layout->plain_keys;
+    for (int k = 0; k < layout->nkeys; k++) {
+        const ga_cells *cells = &layout->cells[layout->keys[k].operand];
+        const ga_stats *stats = &round->stats[cells->column];
+        plain &= !round->unmeasured[cells->column] && !(stats->seen & ~(uint64_t)GA_SEEN_NULL) &&
+                 !(stats->tags & ~GA_BIT(cells->scale));
+    }
+    return plain;
+}
+
+int32_t *ga_groups_locate(const ga_groups *groups, ga_round *round, ga_keep keep, bool by_slot, uint8_t *live,
+                          uint64_t *kept) {
+    ga_rows *rows = &round->rows;
+    ga_tally tally;
+    ga_rows_upload(rows);
+    const ga_locate_args args = {.frame = rows->frame,
+                                 .table = groups->table.data,
+                                 .found =
+                                     ga_scratch_take(&rows->scratch, ga_rows_padded(rows) * sizeof(int32_t)),
+                                 .live = live,
+                                 .tally = ga_scratch_zeroed(&rows->scratch, sizeof tally),
+                                 .keep = keep,
+                                 .by_slot = by_slot,
+                                 .plain = has_plain_keys(&groups->layout, round),
+                                 .layout = groups->layout};
+    ga_rows_launch(rows, GA_KERNEL_locate, &args);
+    ga_download(rows->scratch.device, &tally, args.tally, sizeof tally);
+    ga_check_seen(tally.seen);
+    *kept = tally.count;
+    return args.found;
 }
 
 void ga_groups_free(ga_groups *groups) {

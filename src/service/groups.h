@@ -1,16 +1,17 @@
-/* A query's group table: chooses its form, grows it, and runs the group kernels on it. */
+/* A group table: chooses its form, grows it, and runs the group kernels on it. */
 #ifndef GA_GROUPS_H
 #define GA_GROUPS_H
 
 #include "service/fit.h"
-#include "service/rows.h"
+#include "service/round.h"
 
 typedef struct {
-    const ga_request *request;
+    const ga_plan *plan;                                     /* for its operands, keys and results */
+    uint64_t expected_rows, expected_groups, initial_groups; /* as in ga_request */
     ga_scratch scratch;
-    ga_evidence evidence; /* the caller merges in the statistics of rows before it adds them */
-    ga_layout fitted;     /* as ga_fit_layout last gave it */
-    ga_layout layout;     /* of the table */
+    ga_evidence evidence;
+    ga_layout fitted; /* as ga_fit_layout last gave it */
+    ga_layout layout; /* of the table */
     ga_buffer table, next_table;
     uint64_t era;
     uint64_t count;       /* of groups; in a direct table, as of the last ga_groups_count */
@@ -20,8 +21,15 @@ typedef struct {
     ga_strategy strategy;
 } ga_groups;
 
-/* Adds the live ones of uploaded rows. With no rows, it only sees to it that there is a table. */
-void ga_groups_add(ga_groups *groups, const ga_rows *rows);
+/*
+ * Adds the live rows. With no rows, it only sees to it that there is a table. For a set of keys, it runs
+ * enrol with the given arguments, of which it fills in `group`.
+ */
+void ga_groups_add(ga_groups *groups, ga_round *round, ga_enrol_args *enrol);
+
+/* Runs locate. Returns what it found, in the round's memory, and sets *kept. `live` may be NULL. */
+int32_t *ga_groups_locate(const ga_groups *groups, ga_round *round, ga_keep keep, bool by_slot, uint8_t *live,
+                          uint64_t *kept);
 
 /* Runs the finalize kernel, for which `args` needs only its columns and results. Returns the rows written. */
 uint64_t ga_groups_finalize(ga_groups *groups, ga_finalize_args *args);

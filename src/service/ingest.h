@@ -4,11 +4,17 @@
 
 #include "service/loader.h"
 
-/* Each batch is the start of a slot, and becomes a piece of `rows`. Only a device with host memory reads it
- * later. */
-void ga_ingest(ga_query *query, ga_loader *loader, ga_rows *rows, ga_batch *const *batches, size_t count);
+/*
+ * Adds a piece to `rows` for each batch, with texts as their codes in the dictionaries, and uploads and
+ * measures them. A device with host memory goes on reading the batches.
+ */
+void ga_fetch_batches(ga_rows *rows, const uint8_t *kinds, ga_dictionary *const *dictionaries,
+                      ga_batch *const *batches, size_t count, ga_summary *summary);
+
+/* Does that for batches of the loader's source, and keeps those that are to be resident. */
+void ga_ingest(ga_loader *loader, ga_rows *rows, ga_batch *const *batches, size_t count);
 
 /* Runs the query on those rows. */
-void ga_group_ingested(ga_query *query, const ga_rows *rows);
+void ga_group_ingested(ga_residency *residency, const ga_rows *rows);
 
 #endif

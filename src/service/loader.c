@@ -6,39 +6,18 @@
  * bookkeeping. */
 #define MAX_STRIPS 65536
 
-/* Chooses the narrowest form for the strip's statistics. Returns the bytes that a row takes. */
-static size_t choose_packing(ga_strip *strip, bool *high, bool *tags) {
-    const ga_stats *stats = &strip->stats;
-    bool any = ga_stats_has_values(stats);
-    int bits = any ? ga_bit_length((uint64_t)ga_stats_max(stats) - (uint64_t)ga_stats_min(stats)) : 0;
-    int width = bits > 32 ? 8 : bits > 16 ? 4 : bits > 8 ? 2 : bits > 0;
-    uint64_t odd = stats->seen & (GA_SEEN_NULL | GA_SEEN_TOO_WIDE | GA_SEEN_ERROR);
-    *high = stats->seen & GA_SEEN_HIGH;
-    *tags = __builtin_popcountll(stats->tags) + __builtin_popcountll(odd) > 1;
-    strip->column.width = (uint8_t)width;
-    strip->column.tag =
-        (uint8_t)(odd ? GA_TAG_NULL + ga_trailing_zeros(odd) : ga_bit_length(stats->tags) - 1);
-    if (width < 8 && any)
-        strip->column.base = (int64_t)((uint64_t)ga_stats_min(stats) + (width ? GA_BIT(8 * width - 1) : 0));
-    return (size_t)width + sizeof(int64_t) * *high + *tags;
-}
-
 /*
  * Returns false if the strip is to be resident and there is no room. What has been used since this query
  * began stays, or else a table that is too large would push out its own beginning.
  */
 static bool allocate_strip(const ga_residency *residency, ga_strip *strip, size_t rows) {
     ga_device *device = residency->query->device;
-    bool high, tags;
-    size_t bytes = rows * choose_packing(strip, &high, &tags), high_bytes = high ? rows * sizeof(int64_t) : 0;
+    const ga_packing packing = ga_choose_packing(&strip->stats);
+    const size_t bytes = rows * packing.row_bytes;
     if (strip->buffer.cached && !ga_cache_make_room(device, bytes, residency->opened_at))
         return false;
-    if (bytes == 0)
-        return true;
-    char *planes = ga_buffer_allocate(device, &strip->buffer, bytes, false);
-    strip->column.high = high ? (int64_t *)planes : NULL;
-    strip->column.data = planes + high_bytes;
-    strip->column.tags = tags ? (uint8_t *)planes + high_bytes + rows * strip->column.width : NULL;
+    strip->column = ga_packed_column(
+        packing, bytes ? ga_buffer_allocate(device, &strip->buffer, bytes, false) : NULL, rows);
     return true;
 }
 
@@ -101,8 +80,8 @@ static void publish(ga_residency *residency, uint32_t range, const ga_load *load
                        .nstrips = query->plan->ncolumns,
                        .range = range,
                        .stamp = use->stamp,
-                       .unchanged_at = query->request->horizon,
-                       .loaded_at = query->request->horizon,
+                       .unchanged_at = residency->request->horizon,
+                       .loaded_at = residency->request->horizon,
                        .newest_lsn = last->newest_lsn,
                        .loaded = last->blocks};
     filled.valid = filled.loaded;
@@ -123,12 +102,12 @@ static void publish(ga_residency *residency, uint32_t range, const ga_load *load
 
 /* The range that a batch is to be kept for, or NULL. */
 static ga_load *load_of(ga_loader *loader, uint32_t range) {
-    const ga_query *query = loader->residency->query;
+    const ga_request *request = loader->residency->request;
     if (range == GA_NO_RANGE || loader->full)
         return NULL;
-    GA_REQUIRE(range < query->request->nranges && loader->residency->ranges[range].action == GA_RANGE_LOAD);
+    GA_REQUIRE(range < request->nranges && loader->residency->ranges[range].action == GA_RANGE_LOAD);
     if (!loader->loads)
-        loader->loads = ga_new(query->request->nranges * sizeof(ga_load));
+        loader->loads = ga_new(request->nranges * sizeof(ga_load));
     return &loader->loads[range];
 }
 
@@ -158,7 +137,7 @@ void ga_loader_keep(ga_loader *loader, const ga_rows *rows, ga_batch *const *bat
 }
 
 void ga_loader_free(ga_loader *loader) {
-    for (uint32_t r = 0; loader->loads && r < loader->residency->query->request->nranges; r++)
+    for (uint32_t r = 0; loader->loads && r < loader->residency->request->nranges; r++)
         free_load(loader->packing.scratch.device, &loader->loads[r]);
     free(loader->loads);
     loader->loads = NULL;

@@ -16,6 +16,11 @@ typedef struct {
 } term;
 
 typedef struct {
+    const ga_plan *plan;
+    const ga_value *values;
+    ga_round *round;
+    uint8_t same_as[GA_MAX_FRAME_COLUMNS]; /* for a stored column that is only another one */
+    bool filters;
     ga_integer_args args;
     term stack[GA_MAX_DEPTH];
     int depth, computed;
@@ -124,6 +129,9 @@ static term lower_binary(lowering *self, ga_step step, term a, term b) {
     case GA_OP_MULTIPLY:
     case GA_OP_AND:
         return multiply(self, a, b);
+    case GA_OP_UNLESS_NULL:
+        b.scale = a.scale;
+        return b.place == COMPUTED ? add(self, a, b, 0) : a;
     case GA_OP_OR:
         return test(self, add(self, a, b, 1), 0, GA_GREATER);
     case GA_OP_COMPARE:
@@ -135,8 +143,38 @@ static term lower_binary(lowering *self, ga_step step, term a, term b) {
     }
 }
 
+/* Both arms must have one scale, since the result's scale would otherwise vary from row to row. */
+static term choose(lowering *self, term otherwise, term then, term condition) {
+    self->possible &= otherwise.place == CONSTANT && otherwise.scale == then.scale &&
+                      (then.place == CONSTANT || otherwise.low == 0);
+    if (!self->possible)
+        return then;
+    return add(self, otherwise, multiply(self, add(self, then, otherwise, -1), condition), 1);
+}
+
+static term constant_of(lowering *self, int kind, ga_value value) {
+    self->possible &= value.tag <= GA_MAX_SCALE && (kind != GA_NUMERIC || ga_is_narrow(value));
+    return (term){CONSTANT, 0, value.tag, value.low, value.low};
+}
+
+static term find_in_list(lowering *self, ga_step step, term value) {
+    const ga_constant *list = &self->plan->constants[step.index];
+    term found = {CONSTANT};
+    self->possible &=
+        value.place == COLUMN && step.kind != GA_NUMERIC && !list->has_null && list->count <= GA_LOWERED_LIST;
+    for (uint32_t v = 0; v < list->count && self->possible; v++)
+        found = add(self, found, test(self, value, self->values[list->first + v].low, GA_EQUAL), 1);
+    return test(self, found, 0, GA_GREATER);
+}
+
 static void lower_unary(lowering *self, ga_step step, term *value) {
-    if (step.op == GA_OP_NOT || step.op == GA_OP_NEGATE) {
+    if (step.op == GA_OP_IN) {
+        *value = find_in_list(self, step, *value);
+    } else if (step.op == GA_OP_IS_NULL) {
+        value->place = value->place == COLUMN ? CONSTANT : value->place;
+        value->scale = 0;
+        scale(self, value, 0, 0);
+    } else if (step.op == GA_OP_NOT || step.op == GA_OP_NEGATE) {
         scale(self, value, -1, step.op == GA_OP_NOT);
     } else if (step.op == GA_OP_DATE_TO_TIMESTAMP) {
         self->possible &= value->low >= GA_FIRST_DATE && value->high < GA_END_TIMESTAMP_DATE;
@@ -146,20 +184,34 @@ static void lower_unary(lowering *self, ga_step step, term *value) {
     }
 }
 
-static term load(lowering *self, int column, const ga_stats *stats) {
-    self->possible &= !stats->seen && ga_stats_has_values(stats) && !ga_stats_are_irregular(stats);
-    return (term){COLUMN, column, ga_bit_length(stats->tags) - 1, ga_stats_min(stats), ga_stats_max(stats)};
+static term load(lowering *self, int column) {
+    const ga_stats *stats = &self->round->stats[column];
+    self->possible &= !self->round->unmeasured[column] && !stats->seen && ga_stats_has_values(stats) &&
+                      !ga_stats_are_irregular(stats);
+    return (term){COLUMN, self->same_as[column], ga_bit_length(stats->tags) - 1, ga_stats_min(stats),
+                  ga_stats_max(stats)};
 }
 
-static void consume(lowering *self, ga_step step, term value, ga_stats *stats) {
+static void consume(lowering *self, ga_step step, term value) {
+    if (step.op == GA_OP_STORE) {
+        ga_stats *stats = &self->round->stats[step.index];
+        *stats = (ga_stats){0};
+        self->round->unmeasured[step.index] = false;
+        if (!self->possible)
+            return;
+        ga_stats_add(stats, step.kind, ga_make_value(value.low, value.scale));
+        ga_stats_add(stats, step.kind, ga_make_value(value.high, value.scale));
+        if (value.place == COLUMN) {
+            self->same_as[step.index] = (uint8_t)value.column;
+            return;
+        }
+    } else if (value.place == CONSTANT && value.low) {
+        return;
+    }
     compute(self, &value);
     self->computed--;
+    self->filters |= step.op == GA_OP_FILTER;
     emit(self, step.op == GA_OP_FILTER ? GA_INTEGER_FILTER : GA_INTEGER_STORE, step.index, 0, 0);
-    if (step.op == GA_OP_STORE) {
-        stats[step.index] = (ga_stats){0};
-        ga_stats_add(&stats[step.index], step.kind, ga_make_value(value.low, value.scale));
-        ga_stats_add(&stats[step.index], step.kind, ga_make_value(value.high, value.scale));
-    }
 }
 
 static bool has_integer_result(ga_step step) {
@@ -168,47 +220,63 @@ static bool has_integer_result(ga_step step) {
             (step.op == GA_OP_NEGATE || (step.op >= GA_OP_ADD && step.op <= GA_OP_MULTIPLY)));
 }
 
-static void lower_step(lowering *self, ga_step step, const ga_value *constant, ga_stats *stats) {
+static void lower_step(lowering *self, ga_step step) {
     self->depth -= ga_op_arguments(step.op);
     term *top = &self->stack[self->depth];
     self->depth += ga_op_pushes(step.op);
-    self->possible &= step.kind != GA_FLOAT && step.kind != GA_UUID && step.op != GA_OP_CASE;
-    if (step.op == GA_OP_LOAD) {
-        *top = load(self, step.index, &stats[step.index]);
-    } else if (constant) {
-        self->possible &=
-            constant->tag <= GA_MAX_SCALE && (step.kind != GA_NUMERIC || ga_is_narrow(*constant));
-        *top = (term){CONSTANT, 0, constant->tag, constant->low, constant->low};
-    } else if (!ga_op_pushes(step.op)) {
-        consume(self, step, *top, stats);
-    } else if (step.op < GA_OP_ADD) {
+    self->possible &= step.kind != GA_FLOAT && step.kind != GA_UUID;
+    if (step.op == GA_OP_LOAD)
+        *top = load(self, step.index);
+    else if (step.op == GA_OP_CONSTANT)
+        *top = constant_of(self, step.kind, self->values[self->plan->constants[step.index].first]);
+    else if (!ga_op_pushes(step.op))
+        consume(self, step, *top);
+    else if (step.op < GA_OP_ADD)
         lower_unary(self, step, top);
-    } else {
+    else if (step.op < GA_OP_CASE)
         *top = lower_binary(self, step, top[0], top[1]);
-    }
+    else
+        *top = choose(self, top[0], top[1], top[2]);
     if (self->possible && has_integer_result(step))
         self->possible =
             ga_int_checked(top->low, step.mode).tag == 0 && ga_int_checked(top->high, step.mode).tag == 0;
 }
 
-bool ga_evaluate_lowered(ga_rows *rows, const ga_plan *plan, const ga_value *constants, ga_stats *stats) {
-    lowering self = {.possible = plan->rows.count > 0};
-    for (int s = 0; s < plan->rows.count && self.possible; s++) {
-        ga_step step = plan->steps[plan->rows.first + s];
-        lower_step(&self, step,
-                   step.op == GA_OP_CONSTANT ? &constants[plan->constants[step.index].first] : NULL, stats);
+static void place_column(const lowering *self, int column) {
+    ga_rows *rows = &self->round->rows;
+    const ga_stats *stats = &self->round->stats[column];
+    if (self->same_as[column] != column) {
+        for (uint32_t p = 0; p < rows->frame.npieces; p++)
+            ga_rows_piece(rows, p)[column] = ga_rows_piece(rows, p)[self->same_as[column]];
+        return;
     }
+    ga_column whole = ga_scratch_column(&rows->scratch, ga_rows_padded(rows), false, false);
+    if (ga_stats_min(stats) >= INT32_MIN && ga_stats_max(stats) <= INT32_MAX)
+        whole.width = sizeof(int32_t);
+    whole.tag = (uint8_t)ga_trailing_zeros(stats->tags);
+    ga_rows_set_column(rows, (uint32_t)column, whole);
+}
+
+bool ga_evaluate_lowered(ga_round *round, const ga_plan *plan, ga_program program, const ga_value *values) {
+    ga_rows *rows = &round->rows;
+    const ga_step *steps = plan->steps + program.first;
+    lowering self = {.plan = plan, .values = values, .round = round, .possible = true};
+    for (uint32_t c = 0; c < rows->frame.ncolumns; c++)
+        self.same_as[c] = (uint8_t)c;
+    for (int s = 0; s < program.count && self.possible; s++)
+        lower_step(&self, steps[s]);
     if (!self.possible)
         return false;
-    for (uint32_t c = plan->ncolumns; c < rows->frame.ncolumns; c++) {
-        ga_column whole = ga_scratch_column(&rows->scratch, ga_rows_padded(rows), false, false);
-        if (ga_stats_min(&stats[c]) >= INT32_MIN && ga_stats_max(&stats[c]) <= INT32_MAX)
-            whole.width = sizeof(int32_t);
-        whole.tag = (uint8_t)ga_trailing_zeros(stats[c].tags);
-        ga_rows_set_column(rows, c, whole);
-    }
-    ga_rows_prepare(rows, plan, plan->rows);
+    for (int s = 0; s < program.count; s++)
+        if (steps[s].op == GA_OP_STORE)
+            place_column(&self, steps[s].index);
+    if (self.args.nsteps == 0)
+        return true;
+    ga_rows_upload(rows);
     self.args.frame = rows->frame;
+    self.args.live = self.filters ? ga_rows_mask(rows) : NULL;
     ga_rows_launch(rows, GA_KERNEL_evaluate_integers, &self.args);
+    if (self.filters)
+        rows->frame.live = self.args.live;
     return true;
 }

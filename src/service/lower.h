@@ -6,12 +6,12 @@
 #ifndef GA_LOWER_H
 #define GA_LOWER_H
 
-#include "service/rows.h"
+#include "service/round.h"
 
-/*
- * Does the work of ga_rows_evaluate and returns true, if it can. `stats` has an entry for each column of the
- * frame, and those of the computed columns are then set to bounds on their values.
- */
-bool ga_evaluate_lowered(ga_rows *rows, const ga_plan *plan, const ga_value *constants, ga_stats *stats);
+/* Does the work of ga_rows_evaluate and returns true, if it can. The computed columns get statistics too. */
+bool ga_evaluate_lowered(ga_round *round, const ga_plan *plan, ga_program program, const ga_value *values);
+
+/* It needs the values of lists up to this long. */
+#define GA_LOWERED_LIST 8
 
 #endif

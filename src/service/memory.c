@@ -101,6 +101,15 @@ void ga_buffer_replace(ga_device *device, ga_buffer *buffer, ga_buffer *replacem
     replacement->bytes = 0;
 }
 
+void ga_buffer_grow(ga_device *device, ga_buffer *buffer, ga_buffer *spare, size_t bytes) {
+    if (buffer->data && bytes <= buffer->bytes)
+        return;
+    ga_buffer_allocate(device, spare, GA_MAX(bytes, 2 * buffer->bytes), false);
+    if (buffer->data)
+        device->driver.copy(spare->data, buffer->data, buffer->bytes);
+    ga_buffer_replace(device, buffer, spare);
+}
+
 void *ga_scratch_take(ga_scratch *scratch, size_t bytes) {
     GA_RESERVE(scratch->buffers, scratch->capacity, scratch->taken + 1);
     ga_buffer *buffer = &scratch->buffers[scratch->taken++];

@@ -35,6 +35,10 @@ void ga_buffer_free(ga_device *device, ga_buffer *buffer);
 /* Frees `buffer` and moves `replacement` into its place. */
 void ga_buffer_replace(ga_device *device, ga_buffer *buffer, ga_buffer *replacement);
 
+/* Sees to it that a buffer has so many bytes, keeping what it holds. `spare` is empty, and is used meanwhile.
+ */
+void ga_buffer_grow(ga_device *device, ga_buffer *buffer, ga_buffer *spare, size_t bytes);
+
 /* Buffers that last until the next reset, and are then handed out again in the same order. */
 typedef struct {
     ga_device *device;

@@ -77,7 +77,7 @@ void ga_peer_greet(ga_peer *peer) {
     send_hello(peer);
 }
 
-bool ga_peer_receive(ga_peer *peer, ga_message *message) {
+static bool read_message(ga_peer *peer, ga_message *message) {
     ssize_t size = TEMP_FAILURE_RETRY(recv(peer->socket, message, sizeof *message, 0));
     if (size <= 0) {
         peer->done_writing = true;
@@ -85,6 +85,29 @@ bool ga_peer_receive(ga_peer *peer, ga_message *message) {
     }
     GA_REQUIRE(size == sizeof *message);
     return true;
+}
+
+bool ga_peer_receive(ga_peer *peer, ga_message *message) {
+    if (!ga_peer_has_put_off(peer))
+        return read_message(peer, message);
+    *message = peer->put_off[peer->next++];
+    if (peer->next == peer->count)
+        peer->next = peer->count = 0;
+    return true;
+}
+
+void ga_peer_await(ga_peer *peer, ga_message_type type) {
+    for (ga_message message;;) {
+        ga_peer_expect(peer);
+        if (!read_message(peer, &message))
+            ga_fail(GA_CANNOT_RUN, "the query was cancelled");
+        if (message.type == type)
+            return;
+        if (message.type == GA_MSG_FAILED)
+            ga_fail(message.number, "%.*s", (int)sizeof message.text, message.text);
+        GA_RESERVE(peer->put_off, peer->capacity, peer->count + 1);
+        peer->put_off[peer->count++] = message;
+    }
 }
 
 void ga_peer_expect(const ga_peer *peer) {
@@ -135,5 +158,6 @@ void ga_peer_close(ga_peer *peer) {
     pthread_mutex_unlock(&pool_lock);
     if (segment)
         destroy_segment(segment);
+    free(peer->put_off);
     free(peer);
 }

@@ -14,6 +14,8 @@ typedef struct ga_shared_segment {
 typedef struct {
     int socket;
     ga_shared_segment *segment;
+    ga_message *put_off; /* messages that came while another was awaited, from `next` to `count` */
+    size_t next, count, capacity;
     bool done_writing; /* the backend has let go of the segment, so another may have it */
 } ga_peer;
 
@@ -25,6 +27,13 @@ void ga_peer_greet(ga_peer *peer);
 
 /* Returns false if the backend has closed the connection. */
 bool ga_peer_receive(ga_peer *peer, ga_message *message);
+
+/* Waits for a message of this type. Others are left for ga_peer_receive, and a failure is raised. */
+void ga_peer_await(ga_peer *peer, ga_message_type type);
+
+static inline bool ga_peer_has_put_off(const ga_peer *peer) {
+    return peer->next < peer->count;
+}
 
 /* Returns once there is a message, or after a moment. For when one is likely to come at once. */
 void ga_peer_expect(const ga_peer *peer);
@@ -41,6 +50,10 @@ void ga_peer_pin(const ga_peer *peer, const ga_device *device);
 static inline ga_batch *ga_peer_slot(const ga_peer *peer, uint32_t slot) {
     GA_REQUIRE(slot < GA_SLOTS);
     return (ga_batch *)(peer->segment->memory + slot * GA_SLOT_BYTES);
+}
+
+static inline ga_batch *ga_peer_mailbox(const ga_peer *peer) {
+    return (ga_batch *)(peer->segment->memory + GA_MAILBOX_OFFSET);
 }
 
 /* Frees the peer too. */

@@ -3,32 +3,69 @@
 #include <poll.h>
 #include <stdlib.h>
 
-#include "service/lower.h"
+#include "service/pipeline.h"
 
 /* With no columns to compute, a round needs no scratch memory and can be longer. */
 #define LONG_ROUND 16
-
-/* Floats below 2^this cannot overflow any sum. */
-#define HARMLESS_FLOAT 64
 
 static int compare_low(const void *a, const void *b) {
     return ga_compare(((const ga_value *)a)->low, ((const ga_value *)b)->low);
 }
 
 static void start_round(ga_query *query) {
-    ga_rows_reset(&query->pending, (uint32_t)query->plan->ncolumns + query->plan->rows.stores);
-    memset(query->pending_stats, 0, query->plan->ncolumns * sizeof(ga_stats));
+    ga_round_reset(&query->pending, query->device, query->plan->row_kinds, ga_frame_columns(query->plan));
+}
+
+ga_column_list ga_kept_columns(const ga_plan *plan) {
+    if (plan->keeps_rows)
+        return ga_list_of(plan->operands, plan->noperands);
+    ga_column_list columns = {0};
+    for (int i = 0; i < plan->nkeys + plan->norders; i++) {
+        const int column = i < plan->nkeys ? ga_key_column(plan, i) : plan->orders[i - plan->nkeys].column;
+        if (!memchr(columns.numbers, column, (size_t)columns.count))
+            ga_list_column(&columns, column);
+    }
+    return columns;
+}
+
+static void find_lifetimes(ga_query *query) {
+    const ga_plan *plan = query->plan;
+    for (uint16_t s = 0; s < plan->rows.count; s++) {
+        const ga_step step = plan->steps[s];
+        if (step.op == GA_OP_LOAD)
+            query->needed_until[step.index] = s + 1;
+        if (step.op == GA_OP_STORE)
+            query->made_at[step.index] = s + 1;
+        if (!ga_op_is_action(step.op))
+            continue;
+        const ga_action *action = &plan->actions[step.index];
+        for (int i = 0; i < action->ninputs; i++)
+            query->needed_until[action->inputs[i]] = s + 1;
+        for (int c = plan->ncolumns; c < ga_frame_columns(plan); c++) {
+            if (plan->origins[c].action == step.index)
+                query->made_at[c] = s + 1;
+            if (plan->origins[c].action == step.index && step.op == GA_OP_SETS && c != action->output)
+                query->needed_until[plan->origins[c].from] = s + 1;
+        }
+    }
+    for (int o = 0; o < plan->noperands; o++)
+        query->needed_until[plan->operands[o]] = UINT16_MAX;
+    for (int o = 0; o < plan->norders; o++)
+        query->needed_until[plan->orders[o].column] = UINT16_MAX;
 }
 
 void ga_query_begin(ga_query *query, ga_request *request, ga_device *device, int leader_socket) {
     const ga_plan *plan = &request->plan;
     query->request = request;
-    query->plan = plan;
-    query->device = query->lasting.device = query->pending.scratch.device = query->groups.scratch.device =
-        device;
-    query->groups.request = request;
+    query->plan = query->groups.plan = plan;
+    query->device = query->lasting.device = query->groups.scratch.device = device;
+    query->groups.expected_rows = request->expected_rows;
+    query->groups.expected_groups = request->expected_groups;
+    query->groups.initial_groups = request->initial_groups;
     query->leader_socket = leader_socket;
     start_round(query);
+    ga_round_reset(&query->kept, device, plan->row_kinds, ga_frame_columns(plan));
+    find_lifetimes(query);
 
     size_t nsteps = (size_t)plan->rows.count + plan->groups.count;
     query->programs.plan = plan;
@@ -47,10 +84,105 @@ void ga_query_begin(ga_query *query, ga_request *request, ga_device *device, int
         ga_scratch_upload(lasting, ga_request_text(request), request->text_words * sizeof(uint64_t));
 }
 
+ga_action_state *ga_query_action(ga_query *query, int number) {
+    if (!query->actions[number])
+        query->actions[number] = ga_new(sizeof(ga_action_state));
+    return query->actions[number];
+}
+
+static ga_dictionary *find_dictionary(ga_query *query, int column) {
+    const ga_plan *plan = query->plan;
+    const ga_origin origin = plan->origins[column];
+    const int op = origin.action == GA_NONE ? GA_OP_STORE : plan->steps[query->made_at[column] - 1].op;
+    if (op == GA_OP_MAP)
+        return ga_query_action(query, origin.action)->dictionary = ga_dictionary_create(query->device, false);
+    if (op != GA_OP_JOIN)
+        return query->dictionaries[origin.from];
+    const ga_query *other = query->jobs[plan->actions[origin.action].number];
+    return other->dictionaries[other->plan->operands[origin.from]];
+}
+
+void ga_query_add_source(ga_query *query, ga_source *source) {
+    const ga_plan *plan = query->plan;
+    if (query->source)
+        return;
+    query->source = source;
+    for (int c = 0; c < ga_frame_columns(plan); c++) {
+        if (plan->row_kinds[c] != GA_TEXT)
+            continue;
+        if (c >= plan->ncolumns)
+            query->dictionaries[c] = find_dictionary(query, c);
+        else if (query->request->nsources > 1)
+            query->dictionaries[c] = query->merged[c] = ga_dictionary_create(query->device, false);
+        else
+            query->dictionaries[c] = source->dictionaries[c];
+    }
+}
+
+void ga_query_rest(ga_query *query) {
+    for (size_t a = 0; a < sizeof query->actions / sizeof *query->actions; a++) {
+        ga_action_state *action = query->actions[a];
+        if (!action)
+            continue;
+        ga_round *rounds[] = {&action->keys, &action->made, &action->answers, &action->arriving};
+        ga_buffer *buffers[] = {&action->low, &action->high, &action->tags, &action->spare};
+        for (int i = 0; i < 4; i++) {
+            ga_rows_free(&rounds[i]->rows);
+            ga_buffer_free(query->device, buffers[i]);
+        }
+        for (int i = 0; i < GA_MAX_INPUTS; i++)
+            ga_recoding_free(query->device, &action->recodings[i]);
+        ga_scratch_free(&action->asking);
+        ga_groups_free(&action->set.groups);
+    }
+    ga_rows_free(&query->pending.rows);
+    ga_rows_free(&query->spare.rows);
+}
+
 void ga_query_free(ga_query *query) {
+    ga_query_rest(query);
+    for (size_t a = 0; a < sizeof query->actions / sizeof *query->actions; a++) {
+        if (query->actions[a])
+            ga_dictionary_free(query->actions[a]->dictionary);
+        free(query->actions[a]);
+    }
+    for (int c = 0; c < GA_MAX_COLUMNS; c++)
+        ga_dictionary_free(query->merged[c]);
     ga_groups_free(&query->groups);
-    ga_rows_free(&query->pending);
+    ga_groups_free(&query->index.groups);
+    ga_rows_free(&query->kept.rows);
     ga_scratch_free(&query->lasting);
+}
+
+void ga_query_seal(ga_query *query) {
+    if (query->kept.rows.frame.npieces <= 1)
+        return;
+    const ga_column_list columns = ga_kept_columns(query->plan);
+    ga_round_copy(&query->spare, &query->kept, &columns, ga_round_list_live(&query->kept));
+    ga_rows_free(&query->kept.rows);
+    query->kept.rows = query->spare.rows;
+    query->spare.rows = (ga_rows){0};
+}
+
+ga_dictionary *ga_result_dictionary(const ga_query *query, ga_result result) {
+    const ga_plan *plan = query->plan;
+    if (result.kind != GA_TEXT)
+        return NULL;
+    return query->dictionaries[ga_result_is_ordered(result) ? plan->orders[result.source].column
+                                                            : ga_key_column(plan, result.source)];
+}
+
+bool ga_query_asks(const ga_query *query) {
+    for (int s = 0; s < query->plan->rows.count; s++)
+        if (query->plan->steps[s].op == GA_OP_MAP)
+            return true;
+    return false;
+}
+
+void ga_query_check_cancel(const ga_query *query) {
+    struct pollfd leader = {.fd = query->leader_socket, .events = POLLRDHUP};
+    if (poll(&leader, 1, 0) > 0)
+        ga_fail(GA_CANNOT_RUN, "the query was cancelled");
 }
 
 void ga_query_charge(ga_query *query, ga_stage stage, uint64_t *start) {
@@ -68,19 +200,16 @@ static int possible_outcomes(const ga_stats *stats, ga_value constant) {
            (low <= constant.low && constant.low <= high ? GA_EQUAL : 0);
 }
 
-static bool may_fail(ga_step step) {
-    return step.op > GA_OP_IN && step.op != GA_OP_COMPARE && step.op < GA_OP_AND;
-}
-
 /* Looks for filters of the form "integer column compared with a constant", up to the first that could fail.
  */
 bool ga_query_can_skip(const ga_query *query, const ga_stats *const *stats) {
     const ga_plan *plan = query->plan;
     const ga_step *steps = plan->steps + plan->rows.first;
-    for (int s = 0; s + 3 < plan->rows.count && !may_fail(steps[s]); s++) {
+    for (int s = 0; s + 3 < plan->rows.count && !ga_op_may_fail(steps[s].op) && !ga_op_is_action(steps[s].op);
+         s++) {
         const ga_step *at = steps + s;
         if (at[0].op != GA_OP_LOAD || at[1].op != GA_OP_CONSTANT || at[2].op != GA_OP_COMPARE ||
-            at[3].op != GA_OP_FILTER || at[2].kind != GA_INT)
+            at[3].op != GA_OP_FILTER || at[2].kind != GA_INT || at[0].index >= plan->ncolumns)
             continue;
         ga_value constant = ga_request_values(query->request)[plan->constants[at[1].index].first];
         if (!(possible_outcomes(stats[at[0].index], constant) & at[2].mode))
@@ -89,84 +218,41 @@ bool ga_query_can_skip(const ga_query *query, const ga_stats *const *stats) {
     return false;
 }
 
-ga_column *ga_query_add(ga_query *query, uint32_t rows, const ga_stats *const *stats) {
+uint64_t ga_query_round_rows(const ga_query *query) {
     const ga_plan *plan = query->plan;
-    uint64_t round = query->device->driver.round_rows * (plan->rows.count ? 1 : LONG_ROUND);
-    if (plan->rows.stores)
-        round = GA_MIN(round, query->device->limit / 8 / (plan->rows.stores * sizeof(ga_value)));
-    if (ga_rows_padded(&query->pending) + rows > round)
+    const uint64_t columns =
+        plan->nactions ? (uint64_t)ga_frame_columns(plan) + plan->nactions : plan->rows.stores;
+    const uint64_t rows = query->device->driver.round_rows *
+                          (plan->rows.count || plan->keeps_rows || plan->norders ? 1 : LONG_ROUND);
+    return columns ? GA_MIN(rows, query->device->limit / 8 / (columns * sizeof(ga_value))) : rows;
+}
+
+ga_column *ga_query_add(ga_query *query, ga_source *source, uint32_t rows, const ga_stats *const *stats) {
+    const ga_plan *plan = query->plan;
+    const bool other_codes = source != query->source && memchr(plan->row_kinds, GA_TEXT, plan->ncolumns);
+    if (other_codes || ga_rows_padded(&query->pending.rows) + rows > ga_query_round_rows(query))
         ga_query_flush(query);
+    query->source = source;
     for (int c = 0; c < plan->ncolumns; c++)
-        ga_stats_merge(&query->pending_stats[c], stats[c]);
-    return ga_rows_add(&query->pending, rows);
-}
-
-/* Whether rows that are filtered out could make a column's statistics cost more, or fail. */
-static bool worth_measuring_again(int kind, const ga_stats *stats) {
-    if (kind == GA_FLOAT)
-        return stats->top > GA_EXPONENT_BIAS + HARMLESS_FLOAT;
-    return stats->seen & GA_SEEN_TOO_WIDE || (kind == GA_NUMERIC && ga_stats_are_irregular(stats));
-}
-
-static void gather_evidence(ga_query *query, bool computed_are_known) {
-    const ga_plan *plan = query->plan;
-    ga_rows *rows = &query->pending;
-    uint8_t kinds[GA_MAX_FRAME_COLUMNS];
-    bool any = false;
-    memset(kinds, GA_UNMEASURED, sizeof kinds);
-    for (int o = 0; o < plan->noperands; o++) {
-        int c = plan->operands[o];
-        if (c >= plan->ncolumns
-                ? !computed_are_known
-                : (rows->frame.live && worth_measuring_again(plan->row_kinds[c], &query->pending_stats[c]))) {
-            kinds[c] = plan->row_kinds[c];
-            any = true;
-        }
-    }
-    if (any)
-        ga_rows_measure(rows, kinds);
-    for (int o = 0; o < plan->noperands; o++) {
-        int c = plan->operands[o];
-        ga_stats *evidence = &query->groups.evidence.stats[o];
-        if (kinds[c] == GA_UNMEASURED)
-            ga_stats_merge(evidence, &query->pending_stats[c]);
-        for (uint32_t p = 0; kinds[c] != GA_UNMEASURED && p < rows->frame.npieces; p++)
-            ga_stats_merge(evidence, &rows->stats[(size_t)p * rows->frame.ncolumns + c]);
-    }
-}
-
-/* A constant text may have entered its dictionary since the last round. */
-static void look_up_texts(ga_query *query) {
-    for (int c = 0; c < query->plan->nconstants; c++) {
-        const ga_constant *constant = &query->plan->constants[c];
-        if (constant->kind != GA_TEXT)
-            continue;
-        ga_value *values = query->programs.values + constant->first;
-        ga_dictionary_find(query->dictionaries[constant->column], query->constant_text, values,
-                           constant->count);
-        if (constant->count == 1)
-            ga_download(query->device, ga_request_values(query->request) + constant->first, values,
-                        sizeof *values);
-    }
+        ga_stats_merge(&query->pending.stats[c], stats[c]);
+    return ga_rows_add(&query->pending.rows, rows);
 }
 
 void ga_query_flush(ga_query *query) {
-    const ga_plan *plan = query->plan;
-    if (query->pending.count == 0)
+    if (query->pending.rows.count == 0)
         return;
-    struct pollfd leader = {.fd = query->leader_socket, .events = POLLRDHUP};
-    if (poll(&leader, 1, 0) > 0)
-        ga_fail(GA_CANNOT_RUN, "the query was cancelled");
-
     uint64_t start = ga_now();
-    look_up_texts(query);
-    bool lowered =
-        ga_evaluate_lowered(&query->pending, plan, ga_request_values(query->request), query->pending_stats);
-    if (!lowered)
-        ga_rows_evaluate(&query->pending, &query->programs, plan->rows, plan->row_kinds + plan->ncolumns);
-    gather_evidence(query, lowered);
+    const uint64_t grouping = query->summary.nanoseconds[GA_STAGE_GROUP];
+    ga_query_check_cancel(query);
+    for (int c = 0; c < query->plan->ncolumns; c++)
+        if (query->merged[c])
+            ga_recode(&query->source->recodings[c], query->source->dictionaries[c], query->merged[c], true,
+                      &query->pending, c);
+    ga_run_pipeline(query, &query->pending, 0);
+
+    /* The caller may now free what the rows are in. */
+    query->device->driver.wait();
+    start += query->summary.nanoseconds[GA_STAGE_GROUP] - grouping;
     ga_query_charge(query, GA_STAGE_EVALUATE, &start);
-    ga_groups_add(&query->groups, &query->pending);
-    ga_query_charge(query, GA_STAGE_GROUP, &start);
     start_round(query);
 }

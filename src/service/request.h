@@ -7,6 +7,7 @@
 /* Copies the request at the start of a segment, all but its ranges, into memory that the caller frees. */
 ga_request *ga_request_copy(const void *segment);
 
-void ga_request_check(ga_request *request);
+/* `earlier` has GA_MAX_JOBS entries: the plans of the jobs before this one, and then NULLs. */
+void ga_request_check(ga_request *request, const ga_plan *const *earlier);
 
 #endif

@@ -32,7 +32,7 @@ static ga_chunk *find_chunk(const ga_residency *residency, uint32_t range, range
 static bool should_reload(const ga_residency *residency, ga_chunk *chunk, uint32_t visible, uint32_t usable,
                           bool *may_tidy) {
     uint64_t missing = visible - usable;
-    if (ga_worth_reloading(missing, usable, residency->query->request->load_only))
+    if (ga_worth_reloading(missing, usable, residency->request->load_only))
         return true;
     chunk->missed += missing;
     if (missing == 0 || !*may_tidy || !ga_worth_reloading(chunk->missed, usable, false))
@@ -51,12 +51,12 @@ static void plan_range(ga_residency *residency, uint32_t r, ga_range *range, ran
         return;
     if (range->whole && chunk->whole && range->count == chunk->nloaded && chunk->stamp == use->stamp) {
         use->count = range->count;
-        chunk->unchanged_at = residency->query->request->horizon;
+        chunk->unchanged_at = residency->request->horizon;
     } else {
         use->blocks = ga_block_set_intersect(&chunk->valid, &range->blocks);
         use->count = ga_block_set_count(&use->blocks);
         if (chunk->stamp == use->stamp || use->count == 0)
-            ga_chunk_vouch(chunk, use->stamp, residency->query->request->horizon, &use->blocks);
+            ga_chunk_vouch(chunk, use->stamp, residency->request->horizon, &use->blocks);
     }
     if (use->count == 0 || should_reload(residency, chunk, range->count, use->count, &walk->may_tidy))
         return;
@@ -74,7 +74,7 @@ static void plan_range(ga_residency *residency, uint32_t r, ga_range *range, ran
 /* Returns false if the table is not to be cached. */
 static bool open_table(ga_residency *residency, ga_range *ranges) {
     ga_query *query = residency->query;
-    const ga_request *request = query->request;
+    const ga_request *request = residency->request;
     const ga_plan *plan = query->plan;
     for (int c = 0; c < plan->ncolumns; c++)
         if (plan->row_kinds[c] == GA_TEXT &&
@@ -84,8 +84,8 @@ static bool open_table(ga_residency *residency, ga_range *ranges) {
     GA_RESERVE(table->ranges, table->nranges, request->nranges);
     for (int c = 0; c < plan->ncolumns; c++) {
         residency->columns[c] = ga_cache_column(table, &request->columns[c], plan->row_kinds[c] == GA_TEXT);
-        query->dictionaries[c] = residency->columns[c]->dictionary;
-        if (query->dictionaries[c] && query->dictionaries[c]->ncodes == 0)
+        residency->source.dictionaries[c] = residency->columns[c]->dictionary;
+        if (residency->source.dictionaries[c] && residency->source.dictionaries[c]->ncodes == 0)
             residency->new_dictionaries |= GA_BIT(c);
     }
     range_walk walk = {.may_tidy = true};
@@ -94,10 +94,12 @@ static bool open_table(ga_residency *residency, ga_range *ranges) {
     return true;
 }
 
-void ga_residency_open(ga_residency *residency, ga_query *query, ga_range *ranges) {
+void ga_residency_open(ga_residency *residency, ga_query *query, const ga_request *request,
+                       ga_range *ranges) {
     const ga_plan *plan = query->plan;
-    const uint32_t nranges = query->request->nranges;
+    const uint32_t nranges = request->nranges;
     residency->query = query;
+    residency->request = request;
     residency->opened_at = ga_now();
     if (nranges) {
         residency->strips = ga_new((size_t)nranges * plan->ncolumns * sizeof(ga_strip));
@@ -111,12 +113,11 @@ void ga_residency_open(ga_residency *residency, ga_query *query, ga_range *range
     memset(ranges, 0, nranges * sizeof *ranges);
     for (int c = 0; c < plan->ncolumns; c++)
         if (plan->row_kinds[c] == GA_TEXT)
-            query->dictionaries[c] = ga_dictionary_create(query->device, false);
+            residency->source.dictionaries[c] = ga_dictionary_create(query->device, false);
 }
 
 static ga_range_use *range_being_checked(ga_residency *residency, uint32_t range) {
-    GA_REQUIRE(range < residency->query->request->nranges &&
-               residency->ranges[range].action == GA_RANGE_CHECK);
+    GA_REQUIRE(range < residency->request->nranges && residency->ranges[range].action == GA_RANGE_CHECK);
     return &residency->ranges[range];
 }
 
@@ -135,7 +136,7 @@ void ga_residency_checked(ga_residency *residency, uint32_t range, const ga_bloc
     use->action = GA_RANGE_STREAM;
     use->ready = true;
     ga_lock_exclusive(&ga_cache_lock);
-    ga_chunk_vouch(use->chunk, use->stamp, residency->query->request->horizon, &use->blocks);
+    ga_chunk_vouch(use->chunk, use->stamp, residency->request->horizon, &use->blocks);
     ga_unlock();
 }
 
@@ -155,9 +156,10 @@ static void feed_range(ga_residency *residency, uint32_t r) {
         for (; !whole && b < GA_RANGE_BLOCKS && (!chunk->block_rows[b] || ga_block_set_has(&use->blocks, b));
              b++)
             rows += chunk->block_rows[b];
+        residency->resident_rows += rows;
         query->summary.resident_rows += rows;
         query->summary.skipped_rows += skipped ? rows : 0;
-        ga_column *columns = rows && !skipped ? ga_query_add(query, rows, stats) : NULL;
+        ga_column *columns = rows && !skipped ? ga_query_add(query, &residency->source, rows, stats) : NULL;
         for (int c = 0; columns && c < query->plan->ncolumns; c++)
             columns[c] = ga_column_from(strips[c].column, first);
         first += rows + (whole || b == GA_RANGE_BLOCKS ? 0 : chunk->block_rows[b]);
@@ -166,7 +168,7 @@ static void feed_range(ga_residency *residency, uint32_t r) {
 
 /* Needs the lock. */
 static void release_chunks(ga_residency *residency, bool all) {
-    for (ga_range_use *use = residency->ranges; use < residency->ranges + residency->query->request->nranges;
+    for (ga_range_use *use = residency->ranges; use < residency->ranges + residency->request->nranges;
          use++) {
         if (use->chunk && (all || use->ready)) {
             ga_chunk_release(residency->query->device, use->chunk);
@@ -176,17 +178,18 @@ static void release_chunks(ga_residency *residency, bool all) {
     }
 }
 
-void ga_residency_feed(ga_residency *residency) {
-    const ga_request *request = residency->query->request;
+bool ga_residency_feed(ga_residency *residency) {
+    const ga_request *request = residency->request;
     bool any = false;
     for (uint32_t r = 0; r < request->nranges; r++) {
         any |= residency->ranges[r].ready;
         if (residency->ranges[r].ready && !request->load_only)
             feed_range(residency, r);
     }
-    if (!any)
-        return;
-    ga_query_flush(residency->query);
+    return any;
+}
+
+void ga_residency_release(ga_residency *residency) {
     ga_lock_exclusive(&ga_cache_lock);
     release_chunks(residency, false);
     ga_unlock();
@@ -196,7 +199,7 @@ uint64_t ga_residency_dictionary_bytes(const ga_residency *residency) {
     uint64_t bytes = 0;
     for (int c = 0; c < residency->query->plan->ncolumns; c++)
         bytes +=
-            residency->query->dictionaries[c] ? ga_dictionary_bytes(residency->query->dictionaries[c]) : 0;
+            residency->source.dictionaries[c] ? ga_dictionary_bytes(residency->source.dictionaries[c]) : 0;
     return bytes;
 }
 
@@ -206,11 +209,11 @@ uint64_t ga_residency_dictionary_bytes(const ga_residency *residency) {
  */
 static void review_dictionaries(ga_residency *residency) {
     const ga_query *query = residency->query;
-    const uint64_t rows = query->summary.streamed_rows + query->summary.resident_rows;
+    const uint64_t rows = residency->streamed_rows + residency->resident_rows;
     uint64_t largest_bytes = 0;
     int largest = 0;
     for (int c = 0; c < query->plan->ncolumns; c++) {
-        const ga_dictionary *dictionary = query->dictionaries[c];
+        const ga_dictionary *dictionary = residency->source.dictionaries[c];
         if (dictionary && query->finished && !query->request->load_only &&
             dictionary->ncodes > 2 * rows + FEW_TEXTS)
             ga_cache_drop(residency->table);
@@ -227,20 +230,23 @@ static void review_dictionaries(ga_residency *residency) {
 }
 
 static void trim_dictionaries(void *argument) {
-    const ga_query *query = argument;
-    for (int c = 0; c < query->plan->ncolumns && query->summary.streamed_rows; c++)
-        if (query->dictionaries[c])
-            ga_dictionary_trim(query->dictionaries[c]);
+    const ga_residency *residency = argument;
+    for (int c = 0; c < residency->query->plan->ncolumns && residency->streamed_rows; c++)
+        if (residency->source.dictionaries[c])
+            ga_dictionary_trim(residency->source.dictionaries[c]);
 }
 
 void ga_residency_close(ga_residency *residency) {
     ga_query *query = residency->query;
     if (!query)
         return;
-    for (int c = 0; c < query->plan->ncolumns && !residency->table; c++)
-        ga_dictionary_free(query->dictionaries[c]);
+    for (int c = 0; c < query->plan->ncolumns; c++) {
+        ga_recoding_free(query->device, &residency->source.recodings[c]);
+        if (!residency->table)
+            ga_dictionary_free(residency->source.dictionaries[c]);
+    }
     if (residency->table) {
-        ga_try(trim_dictionaries, query, &(ga_message){0});
+        ga_try(trim_dictionaries, residency, &(ga_message){0});
         ga_lock_exclusive(&ga_cache_lock);
         release_chunks(residency, true);
         review_dictionaries(residency);

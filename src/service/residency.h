@@ -1,4 +1,4 @@
-/* One query's dealings with the cache: which blocks it may take from there. */
+/* One source's dealings with the cache: which blocks it may take from there. */
 #ifndef GA_RESIDENCY_H
 #define GA_RESIDENCY_H
 
@@ -14,9 +14,12 @@ typedef struct {
     ga_block_set blocks; /* not filled in if they are all the chunk's and need no check */
 } ga_range_use;
 
-/* Starts out as zeros. For a query that only streams, it just owns the dictionaries. */
+/* Starts out as zeros. For a source that is only streamed, it just owns the dictionaries. */
 typedef struct {
     ga_query *query;
+    const ga_request *request; /* that describes the table */
+    ga_source source;
+    uint64_t streamed_rows, resident_rows;
     ga_cached_table *table;
     ga_cached_column *columns[GA_MAX_COLUMNS];
     uint64_t opened_at;
@@ -25,9 +28,9 @@ typedef struct {
     ga_strip *strips; /* [range][column]: copies of the chunk's, which own nothing */
 } ga_residency;
 
-/* Gives the query its dictionaries, and replaces each of the request's ranges by what the backend is to do.
+/* Gives the source its dictionaries, and replaces each of the request's ranges by what the backend is to do.
  */
-void ga_residency_open(ga_residency *residency, ga_query *query, ga_range *ranges);
+void ga_residency_open(ga_residency *residency, ga_query *query, const ga_request *request, ga_range *ranges);
 
 /* The backend has found these blocks of a range unchanged. */
 void ga_residency_checked(ga_residency *residency, uint32_t range, const ga_block_set *blocks);
@@ -35,8 +38,11 @@ void ga_residency_checked(ga_residency *residency, uint32_t range, const ga_bloc
 /* It has found too few unchanged, and will load the range. */
 void ga_residency_reload(ga_residency *residency, uint32_t range);
 
-/* Runs the query on the resident blocks that are ready, and lets go of them. */
-void ga_residency_feed(ga_residency *residency);
+/* Adds the resident blocks that are ready to the query. Returns whether there were any. */
+bool ga_residency_feed(ga_residency *residency);
+
+/* Lets go of those, once the query has been flushed. */
+void ga_residency_release(ga_residency *residency);
 
 uint64_t ga_residency_dictionary_bytes(const ga_residency *residency);
 

@@ -61,20 +61,48 @@ void ga_rows_set_column(ga_rows *rows, uint32_t column, ga_column whole) {
             ga_column_from(whole, (uint64_t)rows->pieces[p].first_tile * GA_TILE_ROWS);
 }
 
-void ga_rows_prepare(ga_rows *rows, const ga_plan *plan, ga_program program) {
-    ga_rows_upload(rows);
-    for (uint32_t s = 0; s < program.count && !rows->frame.live; s++)
-        if (plan->steps[program.first + s].op == GA_OP_FILTER)
-            rows->frame.live = ga_scratch_take(&rows->scratch, ga_rows_padded(rows));
+ga_packing ga_choose_packing(const ga_stats *stats) {
+    const bool any = ga_stats_has_values(stats);
+    const int bits = any ? ga_bit_length((uint64_t)ga_stats_max(stats) - (uint64_t)ga_stats_min(stats)) : 0;
+    const int width = bits > 32 ? 8 : bits > 16 ? 4 : bits > 8 ? 2 : bits > 0;
+    const uint64_t odd = stats->seen & (GA_SEEN_NULL | GA_SEEN_TOO_WIDE | GA_SEEN_ERROR);
+    ga_packing packing = {.column.width = (uint8_t)width,
+                          .high = stats->seen & GA_SEEN_HIGH,
+                          .tags = __builtin_popcountll(stats->tags) + __builtin_popcountll(odd) > 1};
+    packing.column.tag =
+        (uint8_t)(odd ? GA_TAG_NULL + ga_trailing_zeros(odd) : ga_bit_length(stats->tags | 1) - 1);
+    if (width < 8 && any)
+        packing.column.base = (int64_t)((uint64_t)ga_stats_min(stats) + (width ? GA_BIT(8 * width - 1) : 0));
+    packing.row_bytes = (size_t)width + sizeof(int64_t) * packing.high + packing.tags;
+    return packing;
 }
 
-void ga_rows_evaluate(ga_rows *rows, const ga_programs *programs, ga_program program, const uint8_t *kinds) {
+ga_column ga_packed_column(ga_packing packing, char *memory, size_t rows) {
+    const size_t high_bytes = packing.high ? rows * sizeof(int64_t) : 0;
+    if (!memory)
+        return packing.column;
+    packing.column.high = packing.high ? (int64_t *)memory : NULL;
+    packing.column.data = memory + high_bytes;
+    packing.column.tags = packing.tags ? (uint8_t *)memory + high_bytes + rows * packing.column.width : NULL;
+    return packing.column;
+}
+
+uint8_t *ga_rows_mask(ga_rows *rows) {
+    return rows->frame.live ? rows->frame.live : ga_scratch_take(&rows->scratch, ga_rows_padded(rows));
+}
+
+void ga_rows_evaluate(ga_rows *rows, const ga_programs *programs, ga_program program) {
     const ga_frame *frame = &rows->frame;
-    for (uint32_t s = 0; s < program.stores; s++)
-        ga_rows_set_column(
-            rows, frame->ncolumns - program.stores + s,
-            ga_scratch_column(&rows->scratch, ga_rows_padded(rows), ga_kind_is_wide(kinds[s]), true));
-    ga_rows_prepare(rows, programs->plan, program);
+    const ga_step *steps = programs->plan->steps + program.first;
+    bool filters = false;
+    for (const ga_step *step = steps; step < steps + program.count; step++) {
+        filters |= step->op == GA_OP_FILTER;
+        if (step->op == GA_OP_STORE)
+            ga_rows_set_column(
+                rows, step->index,
+                ga_scratch_column(&rows->scratch, ga_rows_padded(rows), ga_kind_is_wide(step->kind), true));
+    }
+    ga_rows_upload(rows);
     if (program.count == 0)
         return;
 
@@ -83,9 +111,12 @@ void ga_rows_evaluate(ga_rows *rows, const ga_programs *programs, ga_program pro
                              .steps = programs->steps + program.first,
                              .constants = programs->constants,
                              .values = programs->values,
+                             .live = filters ? ga_rows_mask(rows) : NULL,
                              .seen = ga_scratch_zeroed(&rows->scratch, sizeof seen),
                              .nsteps = program.count};
     ga_rows_launch(rows, GA_KERNEL_evaluate, &args);
     ga_download(rows->scratch.device, &seen, args.seen, sizeof seen);
     ga_check_seen(seen);
+    if (filters)
+        rows->frame.live = args.live;
 }

@@ -35,8 +35,8 @@ static inline uint64_t ga_rows_padded(const ga_rows *rows) {
 /* Gives every piece its part of a column of that many rows. */
 void ga_rows_set_column(ga_rows *rows, uint32_t column, ga_column whole);
 
-/* Uploads the rows, with room to mark the live ones if the program filters. */
-void ga_rows_prepare(ga_rows *rows, const ga_plan *plan, ga_program program);
+/* Where a program that filters is to mark the rows that are left. It becomes the frame's after the launch. */
+uint8_t *ga_rows_mask(ga_rows *rows);
 
 static inline void ga_rows_launch(const ga_rows *rows, ga_kernel kernel, const void *args) {
     ga_launch(rows->scratch.device, kernel, args, ga_rows_padded(rows));
@@ -53,10 +53,22 @@ typedef struct {
     ga_value *values;
 } ga_programs;
 
-/* Uploads the rows and runs the program, which fills the frame's last columns, of these kinds. */
-void ga_rows_evaluate(ga_rows *rows, const ga_programs *programs, ga_program program, const uint8_t *kinds);
+/* Uploads the rows and runs a program that has no actions. */
+void ga_rows_evaluate(ga_rows *rows, const ga_programs *programs, ga_program program);
 
 /* A column of 8-byte values in scratch memory. */
 ga_column ga_scratch_column(ga_scratch *scratch, uint64_t rows, bool high, bool tags);
+
+/* The narrowest form for values with these statistics, with no memory yet. */
+typedef struct {
+    ga_column column;
+    bool high, tags;
+    size_t row_bytes;
+} ga_packing;
+
+ga_packing ga_choose_packing(const ga_stats *stats);
+
+/* The column of so many rows in `memory`, which has row_bytes for each. */
+ga_column ga_packed_column(ga_packing packing, char *memory, size_t rows);
 
 #endif

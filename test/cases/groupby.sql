@@ -1,7 +1,6 @@
 -- Each case stands for a kind of fault reported against a similar system (the URL); the SQL is our own.
 -- One statement a line. A query must be offloaded and give PostgreSQL's answer, unless its line ends in
--- "-- refused" (left to PostgreSQL when planned), "-- falls back" (at run time) or "-- no aggregate"
--- (left to PostgreSQL even under require). test_cases.py runs them.
+-- "-- refused" (left to PostgreSQL when planned) or "-- falls back" (at run time). test_cases.py runs them.
 
 -- case: many_batches | rows lost at batch boundaries | https://github.com/heterodb/pg-strom/issues/675
 CREATE TABLE parcel_scan (seq int, depot int, note text);
@@ -31,7 +30,7 @@ INSERT INTO ledger_line SELECT i % 3, 90071992547409.93 + i * 0.01, CASE i % 3 W
 INSERT INTO ledger_line VALUES (5, 1, 1.5), (5, 2, 2.250), (6, 1, 4), (6, -1, -4.00);
 SELECT book, sum(fixed), avg(fixed), sum(loose), avg(loose) FROM ledger_line GROUP BY book ORDER BY book; -- falls back
 SELECT book, min(fixed), max(fixed), min(loose), max(loose) FROM ledger_line GROUP BY book ORDER BY book; -- falls back
-SELECT book, sum(fixed * (1 - 0.07) * 1.125), var_samp(fixed), stddev_pop(fixed) FROM ledger_line GROUP BY book ORDER BY book; -- refused
+SELECT book, sum(fixed * (1 - 0.07) * 1.125), var_samp(fixed), stddev_pop(fixed) FROM ledger_line GROUP BY book ORDER BY book;
 SELECT book, sum(fixed), avg(fixed), sum(fixed * (1 - 0.07) * 1.125), min(fixed), max(fixed) FROM ledger_line GROUP BY book ORDER BY book;
 SELECT book, sum(loose), avg(loose) FROM ledger_line WHERE book <> 2 GROUP BY book ORDER BY book;
 
@@ -57,7 +56,7 @@ SELECT buoy, count(*) FROM sonar WHERE echo > 'Infinity' OR gain = 'NaN' GROUP B
 -- case: variance_large_offset | variance breaks down on large, nearly equal values | https://github.com/heterodb/pg-strom/issues/171
 CREATE TABLE orbit (craft int, km float8, flux real);
 INSERT INTO orbit SELECT i % 2, 1e9 + i % 5, 2 ^ 120 FROM generate_series(1, 2000) i;
-SELECT craft, round(var_pop(km)::numeric, 3), round(stddev_samp(km)::numeric, 3), stddev_pop(flux) FROM orbit GROUP BY craft ORDER BY craft; -- refused
+SELECT craft, round(var_pop(km)::numeric, 3), round(stddev_samp(km)::numeric, 3), stddev_pop(flux) FROM orbit GROUP BY craft ORDER BY craft;
 
 -- case: empty_input | wrong row count or zero in place of NULL on empty input | https://github.com/sirius-db/sirius/issues/407
 CREATE TABLE vacant_lot (zone int, acres int);
@@ -66,13 +65,13 @@ INSERT INTO built_lot SELECT i % 3, i FROM generate_series(1, 500) i;
 SELECT count(*), count(acres), sum(acres), avg(acres), min(acres) FROM vacant_lot;
 SELECT zone, count(*) FROM vacant_lot GROUP BY zone ORDER BY zone;
 SELECT count(*), sum(acres), max(acres) FROM built_lot WHERE acres < 0;
-SELECT zone, count(*) FROM built_lot WHERE acres < 0 GROUP BY ROLLUP (zone) ORDER BY zone; -- refused
+SELECT zone, count(*) FROM built_lot WHERE acres < 0 GROUP BY ROLLUP (zone) ORDER BY zone;
 SELECT zone, count(*) FROM built_lot WHERE (SELECT count(*) FROM vacant_lot) > 0 GROUP BY zone ORDER BY zone;
 
 -- case: null_inputs | NULL inputs counted, or an all-NULL group yields zero | https://github.com/sirius-db/sirius/issues/55
 CREATE TABLE survey (ward int, town text, score int);
 INSERT INTO survey SELECT nullif(i % 4, 3), (ARRAY['', 'ely', NULL])[1 + i % 3], CASE WHEN i % 4 <> 1 AND i % 5 <> 0 THEN i END FROM generate_series(1, 1000) i;
-SELECT ward, town, count(*), count(score), sum(score), avg(score), min(score), bool_and(score > 3) FROM survey GROUP BY ward, town ORDER BY ward, town; -- refused
+SELECT ward, town, count(*), count(score), sum(score), avg(score), min(score), bool_and(score > 3) FROM survey GROUP BY ward, town ORDER BY ward, town;
 SELECT ward, town, count(*), count(score), sum(score), avg(score), min(score) FROM survey GROUP BY ward, town ORDER BY ward, town;
 SELECT avg(score), count(score), count(*) FROM survey;
 
@@ -94,13 +93,13 @@ SELECT stall, sum(coalesce(pot, 1 / (winners - winners))), sum(pot / (winners + 
 -- case: distinct_aggregates | DISTINCT aggregate fails beside plain ones | https://github.com/sirius-db/sirius/issues/52
 CREATE TABLE loan (branch int, reader int, title text);
 INSERT INTO loan SELECT i % 5, nullif(i % 97, 0), 'b' || i % 31 FROM generate_series(1, 20000) i;
-SELECT branch, count(DISTINCT reader), count(reader), sum(DISTINCT reader), count(DISTINCT title), count(DISTINCT reader) FILTER (WHERE reader > 50) FROM loan GROUP BY branch ORDER BY branch; -- refused
-SELECT count(DISTINCT reader), avg(DISTINCT reader), count(*) FROM loan; -- refused
+SELECT branch, count(DISTINCT reader), count(reader), sum(DISTINCT reader), count(DISTINCT title), count(DISTINCT reader) FILTER (WHERE reader > 50) FROM loan GROUP BY branch ORDER BY branch;
+SELECT count(DISTINCT reader), avg(DISTINCT reader), count(*) FROM loan;
 
 -- case: select_distinct | SELECT DISTINCT not treated as grouping | https://github.com/heterodb/pg-strom/issues/774
 CREATE TABLE paint_tin (shade text, litres int);
 INSERT INTO paint_tin SELECT (ARRAY['teal', 'rust', NULL])[1 + i % 3], i % 4 FROM generate_series(1, 6000) i;
-SELECT DISTINCT shade, litres FROM paint_tin ORDER BY 1, 2; -- no aggregate
+SELECT DISTINCT shade, litres FROM paint_tin ORDER BY 1, 2;
 SELECT DISTINCT count(*) FROM paint_tin GROUP BY shade, litres ORDER BY 1;
 
 -- case: dependent_columns | column that depends on the primary key is rejected | https://github.com/heterodb/pg-strom/issues/636
@@ -125,7 +124,7 @@ CREATE TABLE mooring (v varchar(12), c char(6), b bpchar, e tide_state, d berth_
 INSERT INTO mooring SELECT 'ab' || repeat(' ', i % 3), 'k' || i % 2, 'z' || repeat(' ', i % 3), (enum_range(NULL::tide_state))[1 + i % 3], i % 2, md5((i % 2)::text)::uuid, (ARRAY['1 mon', '30 days', '720 hours', '1 day'])[1 + i % 4]::interval, decode(repeat('00', i % 3), 'hex') FROM generate_series(1, 1200) i;
 SELECT v, c, count(*) FROM mooring GROUP BY v, c ORDER BY v, c;
 SELECT b::text, count(*) FROM mooring GROUP BY b ORDER BY 1;
-SELECT e, d, u, raw, count(*), max(e) FROM mooring GROUP BY e, d, u, raw ORDER BY 1, 2, 3, 4; -- refused
+SELECT e, d, u, raw, count(*), max(e) FROM mooring GROUP BY e, d, u, raw ORDER BY 1, 2, 3, 4;
 SELECT e, d, u, count(*), count(raw) FROM mooring GROUP BY e, d, u ORDER BY 1, 2, 3;
 SELECT justify_interval(gap), count(*) FROM mooring GROUP BY gap ORDER BY gap; -- refused
 
@@ -133,7 +132,7 @@ SELECT justify_interval(gap), count(*) FROM mooring GROUP BY gap ORDER BY gap; -
 CREATE COLLATION fold_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
 CREATE TABLE guest (suite int, surname text COLLATE "und-x-icu", login text COLLATE fold_case);
 INSERT INTO guest SELECT i % 2, w, w FROM generate_series(1, 700) i, LATERAL (SELECT (ARRAY['adler', 'Zorn', 'Émile', 'ADLER', 'zorn', 'bell', '_ito'])[1 + i % 7] w) x;
-SELECT suite, min(surname), max(surname), min(surname COLLATE "C"), max(surname COLLATE "C") FROM guest GROUP BY suite ORDER BY suite; -- refused
+SELECT suite, min(surname), max(surname), min(surname COLLATE "C"), max(surname COLLATE "C") FROM guest GROUP BY suite ORDER BY suite;
 SELECT surname, count(*) FROM guest WHERE surname < 'f' GROUP BY surname ORDER BY surname LIMIT 4;
 SELECT min(surname), count(*) FROM guest GROUP BY login ORDER BY 1; -- refused
 SELECT count(*) FROM guest GROUP BY login ORDER BY 1; -- refused
@@ -210,7 +209,7 @@ ALTER TABLE toll ATTACH PARTITION toll_b FOR VALUES IN (2, NULL);
 CREATE TABLE toll_c PARTITION OF toll DEFAULT;
 INSERT INTO toll SELECT nullif(i % 4, 3), 2 + i % 3, i FROM generate_series(1, 6000) i;
 SELECT axles, count(*), avg(cents) FROM toll GROUP BY axles ORDER BY axles;
-SELECT lane, axles, grouping(lane, axles), sum(cents) FROM toll GROUP BY CUBE (lane, axles) ORDER BY 3, 1, 2; -- refused
+SELECT lane, axles, grouping(lane, axles), sum(cents) FROM toll GROUP BY CUBE (lane, axles) ORDER BY 3, 1, 2;
 
 -- case: row_security | accelerated scan skips access rules | https://github.com/duckdb/pg_duckdb/issues/271
 CREATE TABLE payslip (office int, gross int);

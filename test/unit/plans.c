@@ -47,7 +47,7 @@ static bool keys_come_back_as_they_went_in(void) {
 }
 
 static void check_request(void *request) {
-    ga_request_check(request);
+    ga_request_check(request, (const ga_plan *[GA_MAX_JOBS]){0});
 }
 
 static bool accepts_program(ga_step first, ga_step second) {

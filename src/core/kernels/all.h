@@ -3,10 +3,13 @@
 #define GA_KERNELS_ALL_H
 
 #include "core/kernels/evaluate.h"
+#include "core/kernels/gather.h"
 #include "core/kernels/group.h"
 #include "core/kernels/groups.h"
 #include "core/kernels/integers.h"
+#include "core/kernels/keys.h"
 #include "core/kernels/measure.h"
+#include "core/kernels/order.h"
 #include "core/kernels/output.h"
 #include "core/kernels/search.h"
 #include "core/kernels/text.h"

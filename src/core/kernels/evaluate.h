@@ -101,14 +101,17 @@ GA_INLINE void ga_step_unary(const ga_evaluate_args *args, ga_step step, ga_vect
             top->high[i] = top->low[i] >> 63;
         break;
     case GA_OP_ROUND:
-        GA_STRICT1(GA_NUMERIC, GA_NUMERIC, ga_round(a, step.index, step.mode))
+        GA_STRICT1(GA_NUMERIC, GA_NUMERIC, ga_round_to_type(a, step.index, step.mode))
+        break;
+    case GA_OP_INTERVAL_PART:
+        GA_STRICT1(GA_UUID, GA_INT, ga_interval_field(a, step.mode))
         break;
     default:
         GA_STRICT1(GA_INT, GA_INT, ga_date_to_timestamp(a.low))
     }
 }
 
-GA_INLINE void ga_step_binary(ga_step step, ga_vector *top, int count) {
+GA_INLINE void ga_step_binary(const ga_evaluate_args *args, ga_step step, ga_vector *top, int count) {
     switch (step.op) {
     case GA_OP_ADD:
         ga_step_arithmetic(GA_OP_ADD, step, top, count);
@@ -130,6 +133,31 @@ GA_INLINE void ga_step_binary(ga_step step, ga_vector *top, int count) {
         break;
     case GA_OP_DATE_DIFFERENCE:
         GA_STRICT2(GA_INT, GA_INT, ga_date_difference(a.low, b.low))
+        break;
+    case GA_OP_TIME_ADD:
+        GA_STRICT2(GA_INT, GA_INT, ga_time_add(a.low, b.low))
+        break;
+    case GA_OP_TIME_DIFFERENCE:
+        GA_STRICT2(GA_INT, GA_UUID, ga_time_difference(a.low, b.low))
+        break;
+    case GA_OP_PRODUCT:
+        GA_STRICT2(GA_FLOAT, GA_FLOAT, ga_float_product(ga_as_double(a.low), ga_as_double(b.low), step.mode))
+        break;
+    case GA_OP_TIME_FLOOR: {
+        const ga_constant periods = args->constants[step.index];
+        GA_STRICT2(GA_INT, GA_INT, ga_time_floor(a.low, b.low, args->values + periods.first, periods.count))
+        break;
+    }
+    case GA_OP_EXTREME:
+        GA_EACH_STEP_ROW (i, count)
+            ga_vector_set(top - 1, i, step.kind,
+                          ga_extreme(step.kind, step.mode, ga_vector_get(top - 1, i, step.kind),
+                                     ga_vector_get(top, i, step.kind)));
+        break;
+    case GA_OP_UNLESS_NULL:
+        GA_EACH_ROW (i, count)
+            if (top->tag[i] >= GA_TAG_NULL)
+                top[-1].tag[i] = GA_MAX(top[-1].tag[i], top->tag[i]);
         break;
     case GA_OP_COMPARE:
         if (step.kind == GA_INT || step.kind == GA_TEXT)
@@ -190,8 +218,7 @@ GA_INLINE void ga_kernel_evaluate(const ga_evaluate_args *args, ga_worker *worke
     while (ga_next_frame_tile(worker, &args->frame, &tile)) {
         const int count = tile.count;
         int depth = 0;
-        GA_EACH_ROW (i, count)
-            live[i] = 1;
+        ga_load_live(&args->frame, &tile, live);
         for (uint32_t s = 0; s < args->nsteps; s++) {
             const ga_step step = args->steps[s];
             if (step.op == GA_OP_LOAD) {
@@ -218,7 +245,7 @@ GA_INLINE void ga_kernel_evaluate(const ga_evaluate_args *args, ga_worker *worke
             } else if (step.op < GA_OP_ADD) {
                 ga_step_unary(args, step, top, count);
             } else if (step.op < GA_OP_CASE) {
-                ga_step_binary(step, top, count);
+                ga_step_binary(args, step, top, count);
                 depth--;
             } else {
                 GA_EACH_STEP_ROW (i, count)
@@ -228,7 +255,7 @@ GA_INLINE void ga_kernel_evaluate(const ga_evaluate_args *args, ga_worker *worke
                 depth -= 2;
             }
         }
-        ga_store_live(&args->frame, &tile, live);
+        ga_store_live(args->live, &tile, live);
     }
     ga_publish_flags(worker, args->seen, worst > GA_TAG_NULL ? ga_seen_flag(worst) : 0);
 }

@@ -164,6 +164,16 @@ GA_INLINE void ga_add_floats(const ga_tables *tables, const ga_cells *cells, int
     }
 }
 
+GA_INLINE void ga_add_bits(const ga_tables *tables, const ga_cells *cells, int count, const int64_t *values,
+                           const uint32_t *targets) {
+    GA_EACH_ROW (i, count) {
+        if (cells->any_bits && !ga_is_spare(tables, targets[i]))
+            ga_merge_bits(ga_target_word(tables, targets[i], cells->any_bits), (uint64_t)values[i], false);
+        if (cells->odd_bits && !ga_is_spare(tables, targets[i]))
+            ga_merge_bits(ga_target_word(tables, targets[i], cells->odd_bits), (uint64_t)values[i], true);
+    }
+}
+
 /* One numeric of any scale and width. */
 GA_OUTLINE void ga_add_numeric(ga_tables tables, const ga_cells *cells, const ga_column *column, uint32_t row,
                                uint32_t target) {
@@ -192,7 +202,8 @@ GA_OUTLINE void ga_add_numeric(ga_tables tables, const ga_cells *cells, const ga
 GA_INLINE void ga_add_operand(const ga_tables *tables, const ga_cells *cells, const ga_tile *tile,
                               uint32_t spare, const uint32_t *row_targets, bool plain) {
     const ga_column *column = &tile->columns[cells->column];
-    bool reads_values = cells->sum | cells->min | cells->max | cells->specials | cells->largest_scale;
+    const bool bits = !plain && (cells->any_bits | cells->odd_bits);
+    bool reads_values = cells->sum | cells->min | cells->max | cells->specials | cells->largest_scale | bits;
     if (!reads_values && !cells->nulls)
         return;
     uint32_t targets[GA_LANE_ROWS];
@@ -210,6 +221,8 @@ GA_INLINE void ga_add_operand(const ga_tables *tables, const ga_cells *cells, co
     }
     int64_t values[GA_LANE_ROWS];
     ga_load_low(column, tile->row, tile->count, 0, values);
+    if (bits)
+        ga_add_bits(tables, cells, tile->count, values, targets);
     if (cells->kind == GA_FLOAT)
         ga_add_floats(tables, cells, tile->count, values, targets);
     else
@@ -233,11 +246,15 @@ GA_INLINE void ga_flush_slot(const ga_layout *layout, const ga_tables *tables, u
         else if (merged)
             ga_atomic_max(ga_global_word(tables, slot, word), merged);
     }
-    for (uint32_t word = layout->max_end; !plain && word < layout->state_words; word += 2) {
+    for (uint32_t word = layout->max_end; !plain && word < layout->pair_end; word += 2) {
         uint64_t *pair = ga_global_word(tables, slot, word);
         for (uint32_t at = first; at < first + copies; at++)
             ga_raise_pair(pair, pair + 1, ga_plane(tables, word)[at], ga_plane(tables, word + 1)[at]);
     }
+    for (uint32_t word = layout->pair_end; !plain && word < layout->state_words; word++)
+        for (uint32_t at = first; at < first + copies; at++)
+            ga_merge_bits(ga_global_word(tables, slot, word), ga_plane(tables, word)[at],
+                          word >= layout->or_end);
 }
 
 /* Hands out tiles in order while the table has room, so that the host can grow it and go on from there. */

@@ -3,6 +3,7 @@
 #define GA_KERNELS_GROUPS_H
 
 #include "core/kernels/table.h"
+#include "core/moment.h"
 
 GA_INLINE void ga_kernel_move_groups(const ga_move_args *args, ga_worker *worker) {
     const ga_layout *old = args->old_layout, *layout = &args->layout;
@@ -34,7 +35,12 @@ GA_INLINE ga_value ga_final_value(const ga_layout *layout, const uint64_t *table
     if (result.function == GA_RESULT_KEY)
         return ga_spell_key(&layout->cells[layout->keys[result.source].operand], state,
                             ga_slot_key(layout, table, at, result.source));
-    return ga_final_aggregate(&layout->cells[result.source], state, result.function);
+    if (result.function == GA_RESULT_COMOMENT)
+        return ga_final_comoment(layout, state, result);
+    /* service/ordered.c replaces the slot with the result. */
+    if (result.function > GA_RESULT_COMOMENT)
+        return ga_make_value(at, 0);
+    return ga_final_aggregate(&layout->cells[result.source], state, result.function, result.mode);
 }
 
 /* With no keys there is one group, even if it has no rows. */
@@ -57,7 +63,7 @@ GA_INLINE void ga_kernel_finalize(const ga_finalize_args *args, ga_worker *worke
             for (uint32_t r = 0; holds && r < args->nresults; r++) {
                 ga_value value =
                     ga_final_value(args->layout, args->table, tile.row + GA_AT(i), args->results[r]);
-                seen |= value.tag == GA_TAG_TOO_WIDE ? GA_SEEN_TOO_WIDE : 0;
+                seen |= value.tag > GA_TAG_NULL ? ga_seen_flag(value.tag) : 0;
                 ga_column_store(&args->columns[r], row, value);
             }
         }

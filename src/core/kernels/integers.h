@@ -14,10 +14,10 @@ GA_INLINE void ga_integer_combine(ga_integer_step step, int count, int64_t *__re
                                   const int64_t *__restrict__ operand) {
     if (step.op == GA_INTEGER_MULTIPLY) {
         GA_EACH_ROW (i, count)
-            value[i] *= operand[i];
+            value[i] = (int64_t)((uint64_t)value[i] * (uint64_t)operand[i]);
     } else {
         GA_EACH_ROW (i, count)
-            value[i] += operand[i] * step.factor;
+            value[i] = (int64_t)((uint64_t)value[i] + (uint64_t)operand[i] * (uint64_t)step.factor);
     }
 }
 
@@ -29,8 +29,7 @@ GA_INLINE void ga_kernel_evaluate_integers(const ga_integer_args *args, ga_worke
         ga_tile_fill(&tile);
         const int count = tile.count;
         int depth = 0;
-        GA_EACH_ROW (i, count)
-            live[i] = 1;
+        ga_load_live(&args->frame, &tile, live);
         for (uint32_t s = 0; s < args->nsteps; s++) {
             const ga_integer_step step = args->steps[s];
             switch (step.op) {
@@ -69,7 +68,7 @@ GA_INLINE void ga_kernel_evaluate_integers(const ga_integer_args *args, ga_worke
                 ga_integer_combine(step, count, value, operand);
             }
         }
-        ga_store_live(&args->frame, &tile, live);
+        ga_store_live(args->live, &tile, live);
     }
 }
 

@@ -13,6 +13,13 @@ GA_INLINE uint32_t ga_home_slot(const ga_layout *layout, uint64_t hash) {
     return ga_hash_range(hash, layout->slots);
 }
 
+GA_INLINE uint64_t ga_hash_key(const uint64_t *key, int words) {
+    uint64_t hash = 0;
+    for (int w = 0; w < words; w++)
+        hash = ga_hash_word(hash, key[w]);
+    return hash;
+}
+
 /* Linear probing for a key of one word. The table always has a free slot. */
 GA_INLINE uint32_t ga_claim_word(const ga_layout *layout, uint64_t *table, uint32_t at, uint64_t key,
                                  uint32_t *added) {
@@ -34,10 +41,8 @@ GA_INLINE uint32_t ga_claim_key(const ga_layout *layout, uint64_t *table, const 
     const int words = layout->key_words;
     if (words == 0)
         return (uint32_t)GA_MIN(key[0], (uint64_t)layout->slots - 1);
-    uint64_t hash = 0, first = key[0] + 1;
-    for (int w = 0; w < words; w++)
-        hash = ga_hash_word(hash, key[w]);
-    uint32_t at = ga_home_slot(layout, hash);
+    const uint64_t first = key[0] + 1;
+    uint32_t at = ga_home_slot(layout, ga_hash_key(key, words));
     if (words == 1)
         return ga_claim_word(layout, table, at, key[0], added);
     for (;; at = at + 1 < layout->slots ? at + 1 : 0) {
@@ -146,10 +151,22 @@ GA_INLINE void ga_raise(const ga_tables *tables, uint32_t target, uint32_t word,
         ga_local_max(ga_plane(tables, word) + target, value);
 }
 
+GA_INLINE uint64_t *ga_target_word(const ga_tables *tables, uint32_t target, uint32_t word) {
+    return ga_is_global(tables, target) ? ga_global_word(tables, target, word)
+                                        : ga_plane(tables, word) + target;
+}
+
 GA_INLINE void ga_raise_wide(const ga_tables *tables, uint32_t target, uint32_t word, ga_u128 value) {
-    bool global = ga_is_global(tables, target);
-    uint64_t *low = global ? ga_global_word(tables, target, word) : ga_plane(tables, word) + target;
-    ga_raise_pair(low, low + (global ? 1 : tables->planes_apart), (uint64_t)value, (uint64_t)(value >> 64));
+    uint64_t *low = ga_target_word(tables, target, word);
+    ga_raise_pair(low, low + (ga_is_global(tables, target) ? 1 : tables->planes_apart), (uint64_t)value,
+                  (uint64_t)(value >> 64));
+}
+
+GA_INLINE void ga_merge_bits(uint64_t *word, uint64_t bits, bool odd) {
+    if (odd)
+        ga_atomic_xor(word, bits);
+    else
+        ga_atomic_or(word, bits);
 }
 
 #endif

@@ -114,6 +114,34 @@ GA_INLINE void ga_kernel_find_text(const ga_find_text_args *args, ga_worker *wor
     }
 }
 
+GA_INLINE void ga_kernel_translate_text(const ga_translate_args *args, ga_worker *worker) {
+    ga_tile tile;
+    while (ga_next_span(worker, (uint32_t)args->from.ncodes - args->first, &tile)) {
+        for (int i = 0; i < tile.count; i++) {
+            const size_t code = args->first + tile.row + GA_AT(i);
+            const uint64_t *text = args->from.entries + args->from.offsets[code];
+            const uint32_t words = ga_text_words(text[0]);
+            args->codes[code] =
+                args->to.nslots
+                    ? (int32_t)ga_text_code(&args->to, text, words, ga_text_hash(text, words), args->insert)
+                    : -1;
+        }
+    }
+}
+
+GA_INLINE void ga_kernel_recode(const ga_recode_args *args, ga_worker *worker) {
+    ga_tile tile = {0};
+    while (ga_next_frame_tile(worker, &args->frame, &tile)) {
+        int64_t codes[GA_LANE_ROWS];
+        uint8_t tags[GA_LANE_ROWS], live[GA_LANE_ROWS];
+        ga_load_low(&tile.columns[args->column], tile.row, tile.count, 0, codes);
+        ga_load_tags(&tile.columns[args->column], tile.row, tile.count, tags);
+        ga_load_live(&args->frame, &tile, live);
+        GA_EACH_ROW (i, tile.count)
+            args->recoded[tile.position + GA_AT(i)] = live[i] && tags[i] == 0 ? args->codes[codes[i]] : 0;
+    }
+}
+
 /* Fills empty slots from the entries. */
 GA_INLINE void ga_kernel_rehash_text(const ga_dictionary_view *dictionary, ga_worker *worker) {
     ga_tile tile;

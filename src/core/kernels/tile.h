@@ -42,10 +42,8 @@ GA_INLINE bool ga_next_span(ga_worker *worker, uint32_t rows, ga_tile *tile) {
     return true;
 }
 
-/* tile->piece must start at 0, and tiles must come in rising order. */
-GA_INLINE void ga_tile_locate(ga_tile *tile, const ga_worker *worker, const ga_frame *frame,
-                              uint32_t number) {
-    uint32_t piece = tile->piece;
+/* The piece that has this tile, which is not before `piece`. */
+GA_INLINE uint32_t ga_piece_of(const ga_frame *frame, uint32_t piece, uint32_t number) {
     if (frame->pieces[piece + 1].first_tile <= number && frame->pieces[++piece + 1].first_tile <= number) {
         for (uint32_t end = frame->npieces; end - piece > 1;) {
             uint32_t middle = (piece + end) / 2;
@@ -55,6 +53,13 @@ GA_INLINE void ga_tile_locate(ga_tile *tile, const ga_worker *worker, const ga_f
                 end = middle;
         }
     }
+    return piece;
+}
+
+/* tile->piece must start at 0, and tiles must come in rising order. */
+GA_INLINE void ga_tile_locate(ga_tile *tile, const ga_worker *worker, const ga_frame *frame,
+                              uint32_t number) {
+    const uint32_t piece = ga_piece_of(frame, tile->piece, number);
     tile->piece = piece;
     tile->columns = frame->columns + (size_t)piece * frame->ncolumns;
     tile->position = (uint64_t)number * GA_TILE_ROWS + worker->lane;
@@ -138,8 +143,12 @@ GA_INLINE void ga_store_low(const ga_column *column, uint32_t row, int count,
     }
 }
 
-GA_INLINE void ga_store_live(const ga_frame *frame, const ga_tile *tile, const uint8_t *__restrict__ live) {
-    uint8_t *mask = frame->live;
+GA_INLINE void ga_load_live(const ga_frame *frame, const ga_tile *tile, uint8_t *__restrict__ live) {
+    const ga_column mask = {.tags = frame->live ? frame->live + tile->position : NULL, .tag = 1};
+    ga_load_tags(&mask, 0, tile->count, live);
+}
+
+GA_INLINE void ga_store_live(uint8_t *mask, const ga_tile *tile, const uint8_t *__restrict__ live) {
     const uint64_t position = tile->position;
     if (mask) {
         GA_EACH_ROW (i, tile->count)

@@ -1,0 +1,167 @@
+/*
+ * What the device has no step for, PostgreSQL works out, once for each distinct row of the expression's
+ * inputs. Those are its columns, or larger parts of it that the device can compute.
+ */
+#include "planner/compile.h"
+
+#include "datatype/timestamp.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "utils/selfuncs.h"
+
+/* What a value costs to hand over and back, in cpu_tuple_cost. */
+#define ROUND_TRIP_TUPLES 2
+
+/* Times are taken to span at most ten years. */
+#define USUAL_SPAN (3653 * USECS_PER_DAY)
+
+typedef struct {
+    GaCompiler *compiler;
+    const Expr *whole;
+    ga_action action;
+    GaFunctionSpec function;
+    List *exact;      /* the inputs that are not units of time */
+    double units;     /* distinct rows of the others */
+    bool conditional; /* the part at hand may never be reached */
+    bool failed;
+} Mapping;
+
+int ga_add_function(GaCompiler *compiler, GaFunctionSpec function, Expr *body) {
+    if (compiler->nfunctions == GA_MAX_FUNCTIONS)
+        return -1;
+    compiler->job->functions[compiler->nfunctions] = function;
+    compiler->job->function_bodies[compiler->nfunctions] = body;
+    return compiler->nfunctions++;
+}
+
+/* Returns the parameter that stands for a column, which holds values of this expression's type. */
+static Node *take_input(Mapping *self, int column, const Node *expr) {
+    Param *input = makeNode(Param);
+    while (input->paramid < self->action.ninputs && self->action.inputs[input->paramid] != column)
+        input->paramid++;
+    self->failed |= column < 0 || input->paramid == GA_MAX_INPUTS;
+    if (!self->failed && input->paramid == self->action.ninputs) {
+        self->action.inputs[self->action.ninputs++] = (uint8)column;
+        self->function.inputs[self->function.ninputs++] = ga_type_of(expr).form;
+    }
+    input->paramkind = PARAM_SUBLINK;
+    input->paramtype = exprType(expr);
+    input->paramtypmod = exprTypmod(expr);
+    input->paramcollid = exprCollation(expr);
+    input->location = -1;
+    return (Node *)input;
+}
+
+/* An input is computed for every live row, so one that might not have been reached must not be able to fail.
+ */
+static int keep_if_safe(const Mapping *self, const GaCompiler *before, int column) {
+    GaCompiler *compiler = self->compiler;
+    for (int s = before->nsteps; s < compiler->nsteps && self->conditional; s++)
+        if (ga_op_may_fail(compiler->job->spec.plan.steps[s].op))
+            column = -1;
+    if (column < 0)
+        *compiler = *before;
+    return column;
+}
+
+static bool may_be_input(const Node *node) {
+    static const NodeTag tags[] = {T_Var,      T_OpExpr,     T_FuncExpr,    T_ScalarArrayOpExpr,
+                                   T_BoolExpr, T_NullTest,   T_BooleanTest, T_CoalesceExpr,
+                                   T_CaseExpr, T_MinMaxExpr, T_NullIfExpr};
+    for (size_t i = 0; i < lengthof(tags); i++)
+        if (nodeTag(node) == tags[i])
+            return contain_var_clause((Node *)node);
+    return false;
+}
+
+static Node *replace_coarse_time(Mapping *self, const FuncExpr *call) {
+    GaCompiler *compiler = self->compiler;
+    FuncExpr *copy = copyObjectImpl(call);
+    GaCoarseCall coarse;
+    if (!ga_is_coarse_call(copy, &coarse) || !contain_var_clause((Node *)*coarse.time))
+        return NULL;
+    const GaCompiler before = ga_begin_statement(compiler);
+    const int column =
+        keep_if_safe(self, &before,
+                     ga_store(compiler, &before, ga_compile_floor(compiler, &coarse), (GaColumn){0}, GA_INT));
+    if (column < 0)
+        return NULL;
+    self->units *=
+        Min(estimate_num_groups(compiler->job->root, list_make1(*coarse.time), compiler->rows, NULL, NULL),
+            (double)USUAL_SPAN / (double)coarse.unit);
+    *coarse.time = (Expr *)take_input(self, column, (Node *)*coarse.time);
+    return (Node *)copy;
+}
+
+static Node *replace_inputs(Node *node, void *mapping) {
+    Mapping *self = mapping;
+    if (!node || self->failed)
+        return node;
+    if (may_be_input(node) && (node != (const Node *)self->whole || IsA(node, Var))) {
+        const GaCompiler before = *self->compiler;
+        const int column = keep_if_safe(self, &before, ga_column_of(self->compiler, (Expr *)node, false));
+        if (column >= 0 || IsA(node, Var)) {
+            self->exact = lappend(self->exact, node);
+            return take_input(self, column, node);
+        }
+    }
+    Node *replaced = IsA(node, FuncExpr) ? replace_coarse_time(self, (FuncExpr *)node) : NULL;
+    if (replaced)
+        return replaced;
+    const bool conditional = self->conditional;
+    self->failed |= IsA(node, PlaceHolderVar);
+    self->conditional |=
+        IsA(node, CaseExpr) || IsA(node, BoolExpr) || IsA(node, CoalesceExpr) || IsA(node, RowCompareExpr);
+    replaced = expression_tree_mutator(node, replace_inputs, self);
+    self->conditional = conditional;
+    return replaced;
+}
+
+static void charge(Mapping *self, Expr *expr) {
+    GaCompiler *compiler = self->compiler;
+    PlannerInfo *root = compiler->job->root;
+    QualCost cost;
+    const double distinct =
+        Min(self->units * estimate_num_groups(root, self->exact, compiler->rows, NULL, NULL), compiler->rows);
+    cost_qual_eval_node(&cost, (Node *)expr, root);
+    compiler->map_cost += distinct * (ROUND_TRIP_TUPLES * cpu_tuple_cost + cost.per_tuple);
+    self->action.expected = (float)Min(distinct, 1e15);
+}
+
+/* The conditions under which PostgreSQL would reach the expression are one more input. */
+int ga_map_column(GaCompiler *compiler, Expr *expr) {
+    const GaType type = ga_type_of(expr);
+    if (!compiler->may_map || type.family == GA_FAMILY_NONE || IsA(expr, Var) ||
+        contain_subplans((Node *)expr) || expression_returns_set((Node *)expr))
+        return -1;
+    const GaCompiler before = *compiler;
+    Mapping self = {.compiler = compiler, .whole = expr, .units = 1, .conditional = before.guards != NIL};
+    Expr *guard = before.guards ? make_ands_explicit(before.guards) : NULL;
+    compiler->guards = NIL;
+    compiler->guarded = true;
+    if (guard)
+        guard = (Expr *)take_input(&self, ga_column_of(compiler, guard, false), (Node *)guard);
+    compiler->may_map = false;
+    Expr *body = (Expr *)replace_inputs((Node *)expr, &self);
+    compiler->may_map = true;
+    compiler->guarded = before.guarded;
+    compiler->guards = before.guards;
+
+    self.function.form = type.form;
+    const int function =
+        self.failed ? -1 : ga_add_function(compiler, self.function, guard ? ga_only_when(guard, body) : body);
+    int column = -1;
+    if (function >= 0) {
+        charge(&self, expr);
+        self.action.number = (uint8)function;
+        self.action.output = (uint8)compiler->ncolumns;
+        column =
+            ga_new_column(compiler, (GaColumn){.expr = expr, .guards = before.guards},
+                          ga_form_kind(type.form), ga_add_action(compiler, GA_OP_MAP, self.action), GA_NONE);
+    }
+    if (column < 0)
+        *compiler = before;
+    return column;
+}

@@ -1,0 +1,141 @@
+#include "planner/orders.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/array.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+/* Each element of an array is a result of its own. */
+#define MAX_ELEMENTS 128
+
+/* Sorting a row takes about as long as this many steps. */
+#define SORT_STEPS 40
+
+static Expr *value_of(const Aggref *call) {
+    return linitial_node(TargetEntry, call->args)->expr;
+}
+
+static const TypeCacheEntry *operators_of(const Aggref *call) {
+    return lookup_type_cache(ga_type_of(value_of(call)).oid, TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+}
+
+static Expr *fraction_constant(Datum value, bool null) {
+    return (Expr *)makeConst(FLOAT8OID, -1, InvalidOid, sizeof(float8), value, null, true);
+}
+
+/* One expression for each percentile asked for, or NIL if they cannot be known before the scan. */
+static List *fractions_of(const Aggref *call) {
+    if (!call->aggdirectargs)
+        return list_make1(fraction_constant(Float8GetDatum(0.5), false));
+    Expr *given = linitial(call->aggdirectargs);
+    if (exprType((Node *)given) == FLOAT8OID)
+        return IsA(given, Const) || (IsA(given, Param) && ((Param *)given)->paramkind == PARAM_EXTERN)
+                   ? list_make1(given)
+                   : NIL;
+    if (!IsA(given, Const) || ((Const *)given)->constisnull)
+        return NIL;
+    ArrayType *array = DatumGetArrayTypeP(((Const *)given)->constvalue);
+    if (ARR_NDIM(array) != 1 || ARR_LBOUND(array)[0] != 1 || ARR_DIMS(array)[0] > MAX_ELEMENTS)
+        return NIL;
+    List *fractions = NIL;
+    Datum value;
+    bool null, any = false;
+    for (ArrayIterator elements = array_create_iterator(array, 0, NULL);
+         array_iterate(elements, &value, &null);) {
+        fractions = lappend(fractions, fraction_constant(value, null));
+        any |= !null;
+    }
+
+    /* The executor takes an array of nothing but NULLs to mean a group with no values. */
+    return any ? fractions : NIL;
+}
+
+/* 0 unless it is a constant within the limit. */
+static int k_of(const Aggref *call) {
+    const Const *k = (Const *)lsecond_node(TargetEntry, call->args)->expr;
+    const int value = IsA(k, Const) && !k->constisnull ? DatumGetInt32(k->constvalue) : 0;
+    return value > 0 && value <= MAX_ELEMENTS ? value : 0;
+}
+
+const char *ga_check_ordered(const Aggref *call, ga_result_function function) {
+    const Oid order = call->aggorder ? linitial_node(SortGroupClause, call->aggorder)->sortop : InvalidOid;
+    if (call->aggorder && order != operators_of(call)->lt_opr && order != operators_of(call)->gt_opr)
+        return "an aggregate sorts with an operator that is not its type's own";
+    if (function == GA_RESULT_NTH && k_of(call) == 0)
+        return "the k of gpu_top_k is not a constant from 1 to " CppAsString2(MAX_ELEMENTS);
+    if (function >= GA_RESULT_DISCRETE && !fractions_of(call))
+        return "a percentile is not a constant, or a constant list of up to " CppAsString2(MAX_ELEMENTS);
+    return NULL;
+}
+
+static int find_order(GaJob *job, const Aggref *call, int column, bool descending) {
+    ga_plan *plan = &job->spec.plan;
+    const GaType type = ga_type_of(value_of(call));
+    const Oid collation = call->aggorder ? exprCollation((Node *)value_of(call)) : call->inputcollid;
+    for (int o = 0; o < plan->norders; o++) {
+        const ga_order_spec order = plan->orders[o];
+        if (order.column == column && order.descending == descending &&
+            (order.ranking == GA_NONE || job->functions[order.ranking].collation == collation))
+            return o;
+    }
+    int ranking = GA_NONE;
+    if (!ga_family_is_ordered(type.family) || ga_kind_is_wide(ga_form_kind(type.form)))
+        ranking = ga_add_function(
+            &job->compiler,
+            (GaFunctionSpec){1, {type.form}, GA_FORM_INT4, operators_of(call)->lt_opr, collation},
+            (Expr *)makeBoolConst(false, true));
+    if (ranking < 0 || plan->norders == GA_MAX_ORDERS)
+        return -1;
+    job->compiler.work += job->compiler.rows * SORT_STEPS;
+    plan->orders[plan->norders] = (ga_order_spec){(uint8)column, descending, (uint8)ranking};
+    return plan->norders++;
+}
+
+static bool add_percentile(GaJob *job, GaAggSpec *spec, ga_result result, int order, Expr *fraction) {
+    const int constant =
+        ga_add_constant(&job->compiler, fraction, ga_type_of(fraction), GA_CONSTANT_VALUE, -1);
+    result.others[0] = (uint8)constant;
+    if (constant < 0 || result.function == GA_RESULT_DISCRETE || result.kind == GA_FLOAT)
+        return constant >= 0 && ga_add_argument(spec, ga_add_result(job, result, order));
+    for (result.mode = GA_LOWER_VALUE; result.mode <= GA_UPPER_SHARE; result.mode++) {
+        result.kind = result.mode == GA_UPPER_SHARE ? GA_FLOAT : result.kind;
+        if (!ga_add_argument(spec, ga_add_result(job, result, order)))
+            return false;
+    }
+    return true;
+}
+
+bool ga_add_ordered(GaJob *job, GaAggSpec *spec, const Aggref *call, ga_result_function function, int column,
+                    GaOutputSpec *output) {
+    const bool descending =
+        call->aggorder ? linitial_node(SortGroupClause, call->aggorder)->sortop == operators_of(call)->gt_opr
+                       : function == GA_RESULT_NTH;
+    const int order = find_order(job, call, column, descending);
+    ga_result result = {.function = function, .kind = job->spec.plan.row_kinds[column]};
+    output->form = ga_type_of(value_of(call)).form;
+    output->oid = get_element_type(call->aggtype);
+    if (function == GA_RESULT_NTH) {
+        output->nelements = (uint8)k_of(call);
+        output->flags = GA_ENDS_AT_NULL;
+        for (; result.mode < output->nelements; result.mode++)
+            if (!ga_add_argument(spec, ga_add_result(job, result, order)))
+                return false;
+        return true;
+    }
+    if (function < GA_RESULT_DISCRETE) {
+        result.function = function == GA_RESULT_MIN   ? GA_RESULT_NTH
+                          : function == GA_RESULT_MAX ? GA_RESULT_LAST
+                                                      : function;
+        return ga_add_argument(spec, ga_add_result(job, result, order));
+    }
+    List *fractions = fractions_of(call);
+    ListCell *cell;
+    output->nelements = OidIsValid(output->oid) ? (uint8)list_length(fractions) : 0;
+    if (function == GA_RESULT_CONTINUOUS && result.kind != GA_FLOAT)
+        output->finish = GA_FINISH_BETWEEN;
+    foreach (cell, fractions)
+        if (!add_percentile(job, spec, result, order, lfirst(cell)))
+            return false;
+    return true;
+}

@@ -1,0 +1,17 @@
+/* Aggregates that need each group's values in order: percentiles, mode, gpu_top_k, and min and max of text.
+ */
+#ifndef GA_ORDERED_H
+#define GA_ORDERED_H
+
+#include "service/query.h"
+
+/*
+ * Sorts rows by group and then by `value_bits` of their rank, and finds each group's run. It fills in the
+ * keys, rows, runs and shift. The rows and runs are in `lasting`, and the rest in `working`.
+ */
+void ga_sort_rows(ga_scratch *lasting, ga_scratch *working, ga_order_args *args, int value_bits);
+
+/* Fills in the ordered ones of `count` rows of results, each of which holds its group's slot. */
+void ga_finish_ordered(ga_query *query, const ga_column *results, uint32_t count);
+
+#endif
