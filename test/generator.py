@@ -64,6 +64,7 @@ OPERANDS = {
     "numeric": (["price", "ragged"], ["0.01", "1.125", "(-3)"]),
 }
 COMPARISONS = ["=", "<>", "<", "<=", ">", ">="]
+LIMITS = ["1", "3", "10", "100", "5000"]
 MAY_FAIL = [
     "small4 / small2",
     "small8 % few",
@@ -79,17 +80,40 @@ MAY_FAIL = [
 ]
 
 
+class Picked(str):
+    """An output that may show any spelling of its value, such as 1.0 or 1.00."""
+
+
+class Rounded(str):
+    """A float output that PostgreSQL rounds at each row, so nothing may compare or sort it."""
+
+
 @dataclass(frozen=True)
 class Query:
     sql: str
     ordered: bool
     picked: set[int]
+    rounded: set[int]
     may_fail: bool
+    before: str = ""  # a statement to run first
+
+
+def positions(kind: type, outputs: list[str]) -> set[int]:
+    return {n for n, output in enumerate(outputs) if isinstance(output, kind)}
+
+
+def one_of(kind: str, values: str) -> tuple[str, str]:
+    """The formula of a column that holds these values, which are separated by `|`."""
+    array = "ARRAY['" + values.replace("|", "', '") + "']"
+    return kind, f"({array}::{kind.split()[0]}[])[1 + # % {values.count('|') + 1}]"
 
 
 class Generator:
+    """Groupings of one table. Each subclass adds a family of SQL, and they can be combined."""
+
     def __init__(self, seed: str) -> None:
         self.random = random.Random(seed)
+        self.column_names: set[str] = set()
 
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
@@ -97,33 +121,52 @@ class Generator:
     def pick(self, *choices: str) -> str:
         return self.random.choice(choices)
 
-    def table(self, rows: int) -> list[str]:
-        """Statements that make table t, with its columns in a random order."""
-        columns = {name: (kind, sql.format(rows=rows)) for name, (kind, sql) in FORMULAS.items()}
-        for name, (kind, values) in EDGES.items():
-            array = "ARRAY['" + values.replace("|", "', '") + "']"
-            columns[name] = (
-                kind,
-                f"({array}::{kind.split()[0]}[])[1 + # % {values.count('|') + 1}]",
-            )
+    def formulas(self) -> dict[str, tuple[str, str]]:
+        return FORMULAS | {name: one_of(*edges) for name, edges in EDGES.items()}
 
+    def make_table(
+        self, table: str, rows: int, columns: dict[str, tuple[str, str]], null_percents: list[int]
+    ) -> list[str]:
+        """Statements that make a table, with its columns in a random order."""
+        self.column_names.update(columns)
         definitions, values = [], []
-        for name in self.random.sample(COLUMNS, len(COLUMNS)):
+        for name in self.random.sample(list(columns), len(columns)):
             kind, sql = columns[name]
-            if percent := self.random.choice([0, 0, 0, 5, 5, 30, 95]):
+            sql = sql.replace("{rows}", str(rows))
+            if percent := 0 if "PRIMARY KEY" in kind else self.random.choice(null_percents):
                 sql = f"CASE WHEN # % 100 >= {percent} THEN {sql} END"
             while "#" in sql:
                 salt = self.random.getrandbits(30)
                 sql = sql.replace("#", f"(hashint4extended(row_no, {salt}) >> 9 & 1073741823)", 1)
             definitions.append(f"{name} {kind}{' NOT NULL' * (not percent and self.chance(0.5))}")
             values.append(sql)
+        source = f"generate_series(1, {rows}) row_no"
+        return [
+            f"CREATE TABLE {table} ({', '.join(definitions)}) WITH (parallel_workers = 3)",
+            f"INSERT INTO {table} SELECT {', '.join(values)} FROM {source}",
+        ]
+
+    def schema(self, rows: int) -> list[str]:
+        """Statements that make table t, and whatever else the queries need."""
         return [
             # The label added last sorts in the middle, so order cannot be read from the OIDs.
             "CREATE TYPE mood AS ENUM ('sad', 'glad')",
             "ALTER TYPE mood ADD VALUE 'calm' BEFORE 'glad'",
-            f"CREATE TABLE t ({', '.join(definitions)}) WITH (parallel_workers = 3)",
-            f"INSERT INTO t SELECT {', '.join(values)} FROM generate_series(1, {rows}) row_no",
+            *self.make_table("t", rows, self.formulas(), [0, 0, 0, 5, 5, 30, 95]),
+            "VACUUM ANALYZE t",
         ]
+
+    def changes(self, rows: int) -> list[str]:
+        """Leaves dead rows, and pages outside the visibility map, among the resident ones."""
+        return [
+            f"UPDATE t SET small4 = -small4, label = label || '+' WHERE ascending = {rows // 32}",
+            f"DELETE FROM t WHERE ascending = {rows // 64} AND flag",
+            f"BEGIN; INSERT INTO t SELECT * FROM t LIMIT {rows // 20}; ROLLBACK",
+        ]
+
+    def settings(self) -> dict[str, str]:
+        """For the next query."""
+        return {}
 
     def number(self, kind: str, depth: int) -> str:
         columns, constants = OPERANDS[kind]
@@ -199,7 +242,13 @@ class Generator:
         else:
             argument = self.pick(*(SUMMABLE if name in ("sum", "avg") else COMPARABLE))
         call = f"{'gpu_' * self.chance(0.1)}{name}({argument})"
-        return f"{call} FILTER (WHERE {self.condition(1)})" if self.chance(0.25) else call
+        return self.filtered(Picked(call) if name in ("min", "max") else call)
+
+    def filtered(self, call: str) -> str:
+        """Sometimes adds FILTER. A call that is Picked or Rounded stays so."""
+        if self.chance(0.25):
+            return type(call)(f"{call} FILTER (WHERE {self.condition(1)})")
+        return call
 
     def having(self) -> str:
         operator = self.pick(*COMPARISONS[1:])
@@ -211,40 +260,72 @@ class Generator:
         )
         return f"({test} {self.pick('AND', 'OR')} {self.having()})" if self.chance(0.25) else test
 
-    def ordering(self, positions: list[int]) -> str:
+    def ordering(self, outputs: list[int]) -> str:
         items = (
             f"{n + 1}{self.pick('', ' DESC')}{self.pick('', ' NULLS FIRST', ' NULLS LAST')}"
-            for n in positions
+            for n in outputs
         )
         return f" ORDER BY {', '.join(items)}"
 
+    def keys(self) -> list[str]:
+        return [self.key() for _ in range(self.random.choice([0, 1, 1, 1, 1, 2, 2, 3, 6]))]
+
+    def beside_keys(self, keys: list[str]) -> list[str]:
+        """Outputs that are neither keys nor aggregates."""
+        return []
+
+    def failing(self) -> str:
+        return self.pick(*MAY_FAIL)
+
+    def source(self) -> str:
+        return "t"
+
+    def conditions(self) -> list[str]:
+        return [self.condition(2)] if self.chance(0.45) else []
+
+    def rows(self) -> str:
+        """The FROM and WHERE clauses."""
+        conditions = " AND ".join(self.conditions())
+        return f"FROM {self.source()}" + f" WHERE {conditions}" * bool(conditions)
+
+    def grouping(self, keys: list[str]) -> str:
+        return ", ".join(str(n + 1) for n in range(len(keys)))
+
+    def can_order(self, rows: str) -> bool:
+        """Whether sorting by the keys and the outputs beside them leaves only one order."""
+        return True
+
+    def limit(self) -> str:
+        limit = self.pick(*LIMITS)
+        return self.pick("", f" LIMIT {limit}", f" LIMIT {limit} OFFSET 4", " OFFSET 2")
+
     def query(self) -> Query:
-        keys = [self.key() for _ in range(self.random.choice([0, 1, 1, 1, 1, 2, 2, 3, 6]))]
+        keys = self.keys()
+        labels = [Picked(output) for output in keys + self.beside_keys(keys)]
         aggregates = [self.aggregate() for _ in range(self.random.randint(0 if keys else 1, 5))]
         may_fail = self.chance(0.06)
         if may_fail:
-            aggregates.append(f"max({self.pick(*MAY_FAIL)})")
-        outputs = keys + aggregates
-        key_positions = list(range(len(keys)))
-        extremes = {n for n, sql in enumerate(outputs) if sql.removeprefix("gpu_")[:3] in "min max"}
+            aggregates.append(Picked(f"max({self.failing()})"))
+        outputs = [*labels, *aggregates]
+        rounded = positions(Rounded, outputs)
 
-        sql = f"SELECT {', '.join(outputs)} FROM t"
-        if self.chance(0.45):
-            sql += f" WHERE {self.condition(2)}"
+        rows = self.rows()
+        sql = f"SELECT {', '.join(outputs)} {rows}"
         if keys:
-            sql += f" GROUP BY {', '.join(str(n + 1) for n in key_positions)}"
+            sql += f" GROUP BY {self.grouping(keys)}"
         if self.chance(0.25):
             sql += f" HAVING {self.having()}"
 
         # Under a LIMIT, whether PostgreSQL reaches a failing row depends on its plan.
         ordered = False
-        if keys and not may_fail and self.chance(0.45):
-            leading = self.random.sample(range(len(outputs)), min(len(outputs), 2))
-            limit = self.pick("1", "3", "10", "100", "5000")
+        if keys and not may_fail and self.can_order(rows) and self.chance(0.45):
+            exact = [n for n in range(len(outputs)) if n not in rounded]
+            leading = self.random.sample(exact, min(len(exact), 2))
             if self.chance(0.25):
-                sql += f"{self.ordering(leading[:1])} FETCH FIRST {limit} ROWS WITH TIES"
+                sql += (
+                    f"{self.ordering(leading[:1])} FETCH FIRST {self.pick(*LIMITS)} ROWS WITH TIES"
+                )
             else:
                 ordered = True
-                sql += self.ordering(leading + key_positions)
-                sql += self.pick("", f" LIMIT {limit}", f" LIMIT {limit} OFFSET 4", " OFFSET 2")
-        return Query(sql, ordered, {*key_positions, *extremes}, may_fail)
+                sql += self.ordering([*leading, *range(len(labels))]) + self.limit()
+        return Query(sql, ordered, positions(Picked, outputs), rounded, may_fail)

@@ -11,37 +11,32 @@ EVIDENCE = ["Streamed Rows", "Resident Rows", "Table Growths", "Top N", "Device 
 
 
 class GeneratedTest(ClusterTest):
+    generator_type = Generator
+
     def compare(self, rows, queries, batch_sizes, range_sizes, residency=("on", "off")):
         """Returns how many of the queries took each path, such as "Top N" or "Workers"."""
         seed = f"{self.options.seed} {self.id()}"
-        generator = Generator(seed)
-        self.db.run(*generator.table(rows), "VACUUM ANALYZE t")
+        generator = self.generator = self.generator_type(seed)
+        self.db.run(*generator.schema(rows))
         self.db.set({"gpuagg.range_blocks": generator.random.choice(range_sizes)})
         paths = collections.Counter()
         for number in range(queries):
             if number == queries // 2:
-                self.change_rows(rows)
+                self.db.run("SET gpuagg.mode = off", *generator.changes(rows))
             settings = {
                 **workers(generator.random.choice([0, 0, 0, 1, 3])),
                 "gpuagg.batch_rows": generator.random.choice(batch_sizes),
                 "gpuagg.initial_groups": generator.random.choice([0, 0, 1, 50]),
                 "gpuagg.residency": generator.random.choice(residency),
+                **generator.settings(),
             }
             with self.subTest(seed=self.options.seed, query=number, settings=settings):
                 self.db.set(settings)
                 paths.update(self.compare_one(generator.query()))
         return paths
 
-    def change_rows(self, rows):
-        """Leaves dead rows, and pages outside the visibility map, among the resident ones."""
-        self.db.set({"gpuagg.mode": "off"})
-        self.db.run(
-            f"UPDATE t SET small4 = -small4, label = label || '+' WHERE ascending = {rows // 32}",
-            f"DELETE FROM t WHERE ascending = {rows // 64} AND flag",
-            f"BEGIN; INSERT INTO t SELECT * FROM t LIMIT {rows // 20}; ROLLBACK",
-        )
-
     def compare_one(self, query):
+        self.db.run(query.before)
         if query.may_fail:
             try:
                 query_in_mode(self.db, "off", query.sql)
@@ -50,7 +45,12 @@ class GeneratedTest(ClusterTest):
                 with self.assert_sqlstate(error.sqlstate):
                     query_in_mode(self.db, "require", query.sql)
                 return ["Error"]
-        node = self.assert_offloads(query.sql, ordered=query.ordered, picked=query.picked)
+        node = self.assert_offloads(
+            query.sql, ordered=query.ordered, picked=query.picked, rounded=query.rounded
+        )
+        return self.evidence(node)
+
+    def evidence(self, node):
         return [name for name in EVIDENCE if node.get(name)] + ["Workers"] * workers_launched(node)
 
 

@@ -113,11 +113,12 @@ class ClusterTest(unittest.TestCase):
         mode: str = "require",
         ordered: bool = False,
         picked: Collection[int] = (),
+        rounded: Collection[int] = (),
     ) -> None:
         """Compares a query's result under `mode` with PostgreSQL's. Leaves `mode` set."""
         want = query_in_mode(session or self.db, "off", sql)
         got = query_in_mode(session or self.db, mode, sql)
-        if problem := difference(want, got, ordered, picked):
+        if problem := difference(want, got, ordered, picked, rounded):
             self.fail(f"{problem}\nin: {sql}")
 
     def assert_offloads(self, sql: str, session: Session | None = None, **comparison: Any) -> Node:
