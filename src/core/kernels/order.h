@@ -102,7 +102,7 @@ GA_INLINE ga_value ga_pick_value(const ga_pick_args *args, uint64_t group) {
     case GA_RESULT_MODE:
         return ga_value_at(args, run, (uint32_t)~args->modes[group] - run.first);
     case GA_RESULT_DISCRETE:
-        return ga_value_at(args, run, (uint64_t)fmax(ceil(args->fraction * count), 1) - 1);
+        return ga_value_at(args, run, (uint64_t)fmax(ceil(args->fraction * count), 1.0) - 1);
     default:
         return ga_pick_between(args, run);
     }
