@@ -48,25 +48,21 @@ static List *unpruned_feeds(const GaJobState *job) {
     return feeds;
 }
 
-static GaWork describe_source(Run *run, const GaFeedState *feed, ga_request *request) {
+static void describe_source(Run *run, const GaFeedState *feed, ga_request *request, GaWork *work) {
     Relation table = feed->css.ss.ss_currentRelation;
     Snapshot snapshot = feed->css.ss.ps.state->es_snapshot;
-    GaWork work = {.source = list_length(run->works), .load_only = run->state->spec->load_only};
-    if (!table)
-        return work;
     PredicateLockRelation(table, snapshot);
     pgstat_count_heap_scan(table);
     run->state->tables_read++;
-    work.nblocks = RelationGetNumberOfBlocks(table);
-    work.range_blocks =
-        Min(work.nblocks / (RANGES_PER_PROCESS * (run->job->planned_workers + 1)) + 1, GA_RANGE_BLOCKS);
+    work->nblocks = RelationGetNumberOfBlocks(table);
+    work->range_blocks =
+        Min(work->nblocks / (RANGES_PER_PROCESS * (run->job->planned_workers + 1)) + 1, GA_RANGE_BLOCKS);
     if (run->may_be_resident && !ga_residency_obstacle(table, snapshot)) {
-        ga_request_residency(request, table, feed->spec, work.nblocks);
-        work.range_blocks = request->table.range_blocks;
-        work.nranges = request->nranges;
-        run->any_resident |= work.nranges > 0;
+        ga_request_residency(request, table, feed->spec, work->nblocks);
+        work->range_blocks = request->table.range_blocks;
+        work->nranges = request->nranges;
+        run->any_resident |= work->nranges > 0;
     }
-    return work;
 }
 
 /* Sends the request in the segment, for this feed if there is one, and keeps what the service makes of its
@@ -74,8 +70,10 @@ static GaWork describe_source(Run *run, const GaFeedState *feed, ga_request *req
 static bool open_source(Run *run, const GaFeedState *feed, ga_message_type type, ga_message *reply) {
     GaConnection *connection = run->state->connection;
     ga_request *request = (ga_request *)connection->segment;
-    request->load_only = run->state->spec->load_only;
-    const GaWork head = feed ? describe_source(run, feed, request) : (GaWork){0};
+    GaWork head = {.source = list_length(run->works), .load_only = run->state->spec->load_only};
+    request->load_only = head.load_only;
+    if (feed && !feed->child)
+        describe_source(run, feed, request, &head);
     const ga_range *ranges = ga_request_ranges(request);
     if (!ga_send(connection, &(ga_message){.type = type}) ||
         !ga_receive(connection, type == GA_MSG_START ? GA_MSG_READY : GA_MSG_DONE, reply))
