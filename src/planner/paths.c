@@ -31,6 +31,9 @@
 #define CPU_STEP_SHARE 0.05
 #define GPU_STEP_SHARE 0.001
 
+/* Blocks that become resident are read for later queries too, so this one bears only a share of the cost. */
+#define LOADING_SHARE 0.5
+
 /* While it is a path, a node's custom_private is these. */
 enum {
     PATH_PRIVATE,
@@ -148,9 +151,11 @@ static Path *feed_from_table(const GaJob *job, RelOptInfo *rel, int workers, int
                 castNode(Var, for_partition(job, rel, job->columns[c].expr))->varattno;
     Relation table = table_open(planner_rt_fetch(rel->relid, job->root)->relid, NoLock);
     const double resident = (double)ga_probe_resident(table, &spec, device);
+    const double loadable = ga_residency_obstacle(table, NULL) ? 0 : rel->allvisfrac;
     table_close(table, NoLock);
 
     double streamed = 1 - Min(resident / Max(rel->pages, 1), 1), page_cost;
+    streamed -= Max(streamed - (1 - loadable), 0) * (1 - LOADING_SHARE);
     get_tablespace_page_costs(rel->reltablespace, NULL, &page_cost);
     const Cost per_row =
         cpu_tuple_cost * READ_ROW_SHARE + spec.ncolumns * cpu_operator_cost * SEND_VALUE_SHARE;
