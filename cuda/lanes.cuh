@@ -21,6 +21,21 @@ namespace cg = cooperative_groups;
 #define GA_EACH_ROW(i, count) _Pragma("unroll") for (int i = 0; i < GA_LANE_ROWS; i++) if (i < (count))
 #define GA_EACH_STEP_ROW(i, count) _Pragma("unroll 2") for (int i = 0; i < (count); i++)
 
+struct ga_subset {
+    uint32_t bits;
+};
+
+GA_INLINE void ga_choose_rows(ga_subset *subset, const uint8_t *flags, int count) {
+    subset->bits = 0;
+#pragma unroll
+    for (int i = 0; i < GA_TILE_ROWS / GA_LANES; i++)
+        subset->bits |= i < count ? flags[i] << i : 0;
+}
+
+#define GA_EACH_CHOSEN_ROW(i, subset)                                                                        \
+    GA_EACH_ROW (i, GA_LANE_ROWS)                                                                            \
+        if ((subset)->bits >> i & 1)
+
 struct ga_worker {
     uint32_t lane, thread;
     uint64_t *local;

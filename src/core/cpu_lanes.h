@@ -15,6 +15,27 @@
 #define GA_EACH_ROW(i, count) for (int i = 0, i##_end = (count); i < i##_end; i++)
 #define GA_EACH_STEP_ROW GA_EACH_ROW
 
+/* Some of a lane's rows. A processor does better with a list than with a test that it cannot predict. */
+typedef struct {
+    int count;
+    uint8_t rows[GA_TILE_ROWS + 1];
+} ga_subset;
+
+/* Each flag is 0 or 1. */
+GA_INLINE void ga_choose_rows(ga_subset *subset, const uint8_t *flags, int count) {
+    int chosen = 0;
+    for (int i = 0; i < count; i++) {
+        subset->rows[chosen] = (uint8_t)i;
+        chosen += flags[i];
+    }
+    subset->rows[chosen] = 0;
+    subset->count = chosen;
+}
+
+#define GA_EACH_CHOSEN_ROW(i, subset)                                                                        \
+    for (int i##_place = 0, i = (subset)->rows[0]; i##_place < (subset)->count;                              \
+         i = (subset)->rows[++i##_place])
+
 #define GA_TILES_PER_TAKE 16
 
 typedef struct {

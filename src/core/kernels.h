@@ -24,6 +24,7 @@
     X(group_hash, ga_group_args, 1024)                                                                       \
     X(group_any, ga_group_args, 1024)                                                                        \
     X(enrol, ga_enrol_args, 1024)                                                                            \
+    X(fill_sieve, ga_sieve_args, 256)                                                                        \
     X(locate, ga_locate_args, 256)                                                                           \
     X(list_live, ga_list_args, 256)                                                                          \
     X(gather, ga_gather_args, 256)                                                                           \
@@ -197,6 +198,22 @@ typedef enum {
     GA_KEEP_MISSING
 } ga_keep;
 
+/*
+ * A bit for each key of a table with plain keys, or if there are too many possible ones, for its hash. It is
+ * small enough to stay in a cache, and turns away most rows that have no match before they touch the table.
+ */
+typedef struct {
+    uint64_t *words; /* NULL if there is none */
+    uint32_t bits;
+    bool hashed;
+} ga_sieve;
+
+typedef struct {
+    const uint64_t *table;
+    ga_sieve sieve;
+    ga_layout layout;
+} ga_sieve_args;
+
 /* Looks up each live row's key. Both outputs are by position, and cover whole tiles. */
 typedef struct {
     ga_frame frame;
@@ -204,6 +221,7 @@ typedef struct {
     int32_t *found;  /* what enrol noted for the key, or its slot if `by_slot`; else -1 */
     uint8_t *live;   /* if wanted: the rows to `keep` */
     ga_tally *tally; /* counts those */
+    ga_sieve sieve;
     ga_keep keep;
     bool by_slot;
     bool plain; /* the keys are, and so are these rows' values, at the same scales */

@@ -19,6 +19,7 @@ typedef struct {
     uint32_t blocks;      /* that may add to it at once */
     uint64_t growths;
     ga_strategy strategy;
+    ga_sieve sieve; /* in the scratch memory */
 } ga_groups;
 
 /*
@@ -26,6 +27,9 @@ typedef struct {
  * enrol with the given arguments, of which it fills in `group`.
  */
 void ga_groups_add(ga_groups *groups, ga_round *round, ga_enrol_args *enrol);
+
+/* For a set that is complete, and has this many keys. It makes one only if that helps. */
+void ga_groups_make_sieve(ga_groups *groups, uint64_t keys);
 
 /* Runs locate. Returns what it found, in the round's memory, and sets *kept. `live` may be NULL. */
 int32_t *ga_groups_locate(const ga_groups *groups, ga_round *round, ga_keep keep, bool by_slot, uint8_t *live,

@@ -23,6 +23,7 @@ void ga_index_rows(ga_query *query) {
     view_keys(query);
     ga_keyset_add(&query->index, &query->spare,
                   (ga_expectation){SPARSER * rows, rows, query->request->initial_groups}, NULL, NULL);
+    ga_groups_make_sieve(&query->index.groups, query->index.count);
     query->summary.growths = query->index.groups.growths;
 }
 

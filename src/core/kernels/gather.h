@@ -13,6 +13,15 @@ GA_INLINE void ga_kernel_list_live(const ga_list_args *args, ga_worker *worker) 
         GA_EACH_ROW (i, GA_LANE_ROWS)
             count += live[i];
         uint64_t next = ga_reserve(worker, args->count, count);
+        if (GA_LANES == 1) {
+            ga_subset rows;
+            ga_choose_rows(&rows, live, count ? tile.count : 0);
+            GA_EACH_CHOSEN_ROW (i, &rows)
+                args->positions[next++] = (int32_t)(tile.position + GA_AT(i));
+            continue;
+        }
+
+        /* In the order of the rows, so that what is gathered from them is read together. */
         GA_EACH_ROW (i, GA_LANE_ROWS) {
             const uint64_t at = ga_lanes_place(worker, &next, live[i]);
             if (live[i])

@@ -50,6 +50,24 @@ GA_INLINE void ga_kernel_enrol(const ga_enrol_args *args, ga_worker *worker) {
     }
 }
 
+GA_INLINE uint32_t ga_sieve_bit(ga_sieve sieve, uint64_t key) {
+    return sieve.hashed ? ga_hash_range(key * 0xD6E8FEB86659FD93u, sieve.bits) : (uint32_t)key;
+}
+
+GA_INLINE void ga_kernel_fill_sieve(const ga_sieve_args *args, ga_worker *worker) {
+    const ga_layout *layout = &args->layout;
+    ga_tile tile;
+    while (ga_next_span(worker, layout->slots, &tile)) {
+        GA_EACH_ROW (i, tile.count) {
+            const size_t at = tile.row + GA_AT(i);
+            const uint64_t first_word = args->table[at * ga_slot_words(layout)];
+            const uint32_t bit = ga_sieve_bit(args->sieve, layout->key_words ? first_word - 1 : at);
+            if (first_word)
+                ga_atomic_or(&args->sieve.words[bit / 64], GA_BIT(bit % 64));
+        }
+    }
+}
+
 /* The slot that would hold a key, starting from `at`. Nothing is being added to the table. */
 GA_INLINE uint32_t ga_find_key(const ga_layout *layout, const uint64_t *table, uint32_t at,
                                const uint64_t *key, int words) {
@@ -63,35 +81,53 @@ GA_INLINE uint32_t ga_find_key(const ga_layout *layout, const uint64_t *table, u
     }
 }
 
-/* Sets the slot of each row that is still `wanted`, which one with a value outside the keys' ranges is not.
- */
-GA_INLINE void ga_locate_plain(const ga_locate_args *args, const ga_tile *tile, uint8_t *wanted,
-                               uint32_t *slots) {
-    const ga_layout *layout = &args->layout;
+/* A row with a value outside its key's range is no longer `wanted`. */
+GA_INLINE void ga_check_ranges(const ga_layout *layout, const ga_tile *tile, uint8_t *__restrict__ wanted) {
     for (int k = 0; k < layout->nkeys; k++) {
         const ga_key_field *field = &layout->keys[k];
         const ga_column *column = &tile->columns[layout->cells[field->operand].column];
         const uint64_t values = field->radix - field->marks;
-        const bool has_null = field->marks > 0;
+        const uint8_t has_null = field->marks > 0;
         int64_t digits[GA_LANE_ROWS];
         uint8_t tags[GA_LANE_ROWS];
         ga_load_low(column, tile->row, tile->count, (uint64_t)field->base, digits);
         ga_load_tags(column, tile->row, tile->count, tags);
         GA_EACH_ROW (i, tile->count)
-            wanted[i] &= tags[i] == GA_TAG_NULL ? has_null : (uint64_t)digits[i] < values;
+            wanted[i] &= tags[i] == GA_TAG_NULL ? has_null : (uint8_t)((uint64_t)digits[i] < values);
     }
+}
+
+GA_INLINE int32_t ga_found_in(const ga_locate_args *args, uint32_t slot) {
+    const uint64_t state = slot == GA_FILTERED ? 0 : ga_slot_state(&args->layout, args->table, slot)[0];
+    return (int32_t)(state && args->by_slot ? slot : state - 1);
+}
+
+GA_INLINE void ga_locate_plain(const ga_locate_args *args, const ga_tile *tile, uint8_t *__restrict__ wanted,
+                               int32_t *__restrict__ found) {
+    const ga_layout *layout = &args->layout;
+    const ga_sieve sieve = args->sieve;
     uint64_t keys[GA_LANE_ROWS];
+    uint32_t slots[GA_LANE_ROWS];
+    ga_check_ranges(layout, tile, wanted);
     ga_pack_keys(layout, tile, false, keys);
-    GA_EACH_ROW (i, tile->count) {
+    if (sieve.words) {
+        GA_EACH_ROW (i, tile->count)
+            slots[i] = ga_sieve_bit(sieve, keys[i]) & -(uint32_t)wanted[i];
+        GA_EACH_ROW (i, tile->count)
+            wanted[i] &= (uint8_t)(sieve.words[slots[i] / 64] >> slots[i] % 64);
+    }
+    ga_subset rows;
+    ga_choose_rows(&rows, wanted, tile->count);
+    GA_EACH_CHOSEN_ROW (i, &rows) {
         slots[i] = layout->key_words ? ga_home_slot(layout, ga_hash_word(0, keys[i])) : (uint32_t)keys[i];
-        if (wanted[i])
-            ga_prefetch(args->table + (size_t)slots[i] * ga_slot_words(layout));
+        ga_prefetch(args->table + (size_t)slots[i] * ga_slot_words(layout));
     }
     if (layout->key_words) {
-        GA_EACH_ROW (i, tile->count)
-            if (wanted[i])
-                slots[i] = ga_find_key(layout, args->table, slots[i], &keys[i], 1);
+        GA_EACH_CHOSEN_ROW (i, &rows)
+            slots[i] = ga_find_key(layout, args->table, slots[i], &keys[i], 1);
     }
+    GA_EACH_CHOSEN_ROW (i, &rows)
+        found[i] = ga_found_in(args, slots[i]);
 }
 
 /* Returns GA_FILTERED for a row whose key cannot be in the table. */
@@ -115,31 +151,32 @@ GA_OUTLINE uint32_t ga_locate_row(const ga_locate_args *args, const ga_column *c
 }
 
 GA_INLINE void ga_kernel_locate(const ga_locate_args *args, ga_worker *worker) {
+    const uint8_t keeps_found = args->keep != GA_KEEP_MISSING, keeps_missing = args->keep != GA_KEEP_FOUND;
     uint32_t nkept = 0;
     ga_tile tile = {0};
     while (ga_next_frame_tile(worker, &args->frame, &tile)) {
         uint8_t live[GA_LANE_ROWS] = {0}, wanted[GA_LANE_ROWS];
-        uint32_t slots[GA_LANE_ROWS] = {0};
+        int32_t found[GA_LANE_ROWS];
         ga_load_live(&args->frame, &tile, live);
-        GA_EACH_ROW (i, GA_LANE_ROWS)
-            wanted[i] = live[i];
-        if (args->plain) {
-            ga_locate_plain(args, &tile, wanted, slots);
-        } else {
-            GA_EACH_ROW (i, tile.count) {
-                slots[i] = live[i] ? ga_locate_row(args, tile.columns, tile.row + GA_AT(i)) : GA_FILTERED;
-                wanted[i] = slots[i] != GA_FILTERED;
-            }
-        }
         GA_EACH_ROW (i, GA_LANE_ROWS) {
-            const uint64_t state = wanted[i] ? ga_slot_state(&args->layout, args->table, slots[i])[0] : 0;
-            const bool kept =
-                live[i] && (args->keep == GA_KEEP_ALL || (state != 0) == (args->keep == GA_KEEP_FOUND));
-            args->found[tile.position + GA_AT(i)] = (int32_t)(state && args->by_slot ? slots[i] : state - 1);
-            if (args->live)
-                args->live[tile.position + GA_AT(i)] = kept;
-            nkept += kept;
+            wanted[i] = live[i];
+            found[i] = -1;
         }
+        if (args->plain) {
+            ga_locate_plain(args, &tile, wanted, found);
+        } else {
+            GA_EACH_ROW (i, tile.count)
+                if (live[i])
+                    found[i] = ga_found_in(args, ga_locate_row(args, tile.columns, tile.row + GA_AT(i)));
+        }
+        int32_t *results = args->found + tile.position;
+        GA_EACH_ROW (i, GA_LANE_ROWS) {
+            results[GA_AT(i)] = found[i];
+            live[i] &= found[i] < 0 ? keeps_missing : keeps_found;
+            nkept += live[i];
+        }
+        tile.count = GA_LANE_ROWS;
+        ga_store_live(args->live, &tile, live);
     }
     ga_reserve(worker, &args->tally->count, nkept);
 }
