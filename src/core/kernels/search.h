@@ -129,6 +129,8 @@ GA_INLINE void ga_visit_band(ga_hunt *hunt, const ga_worker *worker, ga_band ban
     const uint32_t most = ga_most_shared(hunt, &band), end = band.first_row + band.rows;
     if (!ga_could_qualify(hunt, &band, segment->header.first_position, most))
         return;
+    if (ga_key_grade(hunt->from) == GA_GRADE_NULL && band.least_length > 0)
+        return;
     if (most <= GA_NARROW_COUNT) {
         ga_search_band(hunt, worker, segment, &band, 8);
         return;
