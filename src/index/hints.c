@@ -38,6 +38,11 @@ uint64 ga_rows_wanted(const GaScanLink *link) {
     return limit && !limit->noCount ? (uint64)limit->count + (uint64)limit->offset : 0;
 }
 
+uint32 ga_search_for_scan(GaScanLink *link, const GaSearch *search) {
+    ga_search(search);
+    return search->k;
+}
+
 void ga_hand_over_distance(const GaScanLink *link, Datum distance, bool null) {
     if (!link)
         return;

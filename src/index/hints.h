@@ -6,6 +6,8 @@
 
 #include "access/genam.h"
 
+#include "index/search.h"
+
 typedef struct GaScanLink GaScanLink;
 
 void ga_install_executor_hook(void);
@@ -15,6 +17,9 @@ GaScanLink *ga_find_link(IndexScanDesc scan);
 
 /* How many rows the LIMIT above the scan now wants, or 0 if that is not known. */
 uint64 ga_rows_wanted(const GaScanLink *link);
+
+/* A scan's search, for one probe. It may be done for fewer than k keys, and returns for how many. */
+uint32 ga_search_for_scan(GaScanLink *link, const GaSearch *search);
 
 /* Gives the plan node the distance of the row that the scan is about to return. */
 void ga_hand_over_distance(const GaScanLink *link, Datum distance, bool null);

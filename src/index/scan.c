@@ -116,15 +116,15 @@ static void fetch_batch(IndexScanDesc scan) {
     self->k = self->k ? ga_more_keys(self->k) : first_batch(scan);
     self->keys = repalloc(self->keys, self->k * sizeof *self->keys);
     self->next = 0;
-    ga_search(&(GaSearch){.index = scan->indexRelation,
-                          .snapshot = scan->xs_snapshot,
-                          .metric = self->metric,
-                          .k = self->k,
-                          .nprobes = 1,
-                          .ntokens = self->tokens.count,
-                          .probes = &self->probe,
-                          .tokens = self->tokens.items,
-                          .keys = self->keys});
+    self->k = ga_search_for_scan(self->link, &(GaSearch){.index = scan->indexRelation,
+                                                         .snapshot = scan->xs_snapshot,
+                                                         .metric = self->metric,
+                                                         .k = self->k,
+                                                         .nprobes = 1,
+                                                         .ntokens = self->tokens.count,
+                                                         .probes = &self->probe,
+                                                         .tokens = self->tokens.items,
+                                                         .keys = self->keys});
     self->probe.from = self->keys[self->k - 1] + 1;
     self->exhausted = self->keys[self->k - 1] == GA_NO_KEY;
 }
