@@ -25,7 +25,7 @@ FROM gpuagg_list_resident();
 CREATE FUNCTION gpuagg_list_stats(
     OUT device text, OUT queries bigint, OUT failures bigint, OUT streamed_rows bigint,
     OUT resident_rows bigint, OUT loaded_rows bigint, OUT evictions bigint,
-    OUT searches bigint, OUT postings bigint,
+    OUT searches bigint, OUT search_launches bigint, OUT postings bigint,
     OUT search_load_ms float8, OUT search_count_ms float8, OUT search_merge_ms float8)
 RETURNS SETOF record AS 'MODULE_PATHNAME' LANGUAGE c;
 

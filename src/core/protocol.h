@@ -264,7 +264,7 @@ static inline size_t ga_request_bytes(const ga_request *request) {
 
 typedef struct {
     uint64_t queries, failures, streamed_rows, resident_rows, loaded_rows, evictions;
-    uint64_t searches, postings, load_nanoseconds, count_nanoseconds, merge_nanoseconds;
+    uint64_t searches, launches, postings, load_nanoseconds, count_nanoseconds, merge_nanoseconds;
 } ga_counters;
 
 typedef struct {

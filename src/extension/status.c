@@ -72,8 +72,8 @@ static void return_counters(FunctionCallInfo fcinfo, ga_device_choice device, co
                          UInt64GetDatum(counters->failures), UInt64GetDatum(counters->streamed_rows),
                          UInt64GetDatum(counters->resident_rows), UInt64GetDatum(counters->loaded_rows),
                          UInt64GetDatum(counters->evictions), UInt64GetDatum(counters->searches),
-                         UInt64GetDatum(counters->postings), milliseconds(counters->load_nanoseconds),
-                         milliseconds(counters->count_nanoseconds),
+                         UInt64GetDatum(counters->launches), UInt64GetDatum(counters->postings),
+                         milliseconds(counters->load_nanoseconds), milliseconds(counters->count_nanoseconds),
                          milliseconds(counters->merge_nanoseconds)},
                has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS) ? 0 : 4);
 }

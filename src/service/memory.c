@@ -49,8 +49,9 @@ static void report_device(const ga_device *device, ga_device_report *report) {
                                  .cache_limit = device->cache_limit,
                                  .counters = {device->queries, device->failures, device->streamed_rows,
                                               device->resident_rows, device->loaded_rows, device->evictions,
-                                              device->searches, device->postings, device->load_nanoseconds,
-                                              device->count_nanoseconds, device->merge_nanoseconds}};
+                                              device->searches, device->launches, device->postings,
+                                              device->load_nanoseconds, device->count_nanoseconds,
+                                              device->merge_nanoseconds}};
     memcpy(report->name, device->driver.name, sizeof report->name);
 }
 

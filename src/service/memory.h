@@ -13,7 +13,7 @@ typedef struct {
     _Atomic uint64_t used, limit;             /* everything */
     _Atomic uint64_t cache_used, cache_limit; /* the resident part of it */
     _Atomic uint64_t queries, failures, streamed_rows, resident_rows, loaded_rows, evictions;
-    _Atomic uint64_t searches, postings, load_nanoseconds, count_nanoseconds, merge_nanoseconds;
+    _Atomic uint64_t searches, launches, postings, load_nanoseconds, count_nanoseconds, merge_nanoseconds;
 } ga_device;
 
 /* The device that a request asks for, with the request's limits in force. */

@@ -185,6 +185,7 @@ static uint32_t run_kernel(search *self) {
         driver->launch(GA_KERNEL_search, &args,
                        (ga_launch_shape){.items = args.nprobes * args.parts,
                                          .local_bytes = GA_SEARCH_LOCAL_BYTES(args.k)});
+        self->device->launches++;
         args.probes += args.nprobes;
         args.found += args.nprobes * words;
     }
