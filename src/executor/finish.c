@@ -56,7 +56,6 @@ static Datum pad_text(Datum trimmed, int64 length) {
     return PointerGetDatum(padded);
 }
 
-/* Outside grouping sets, every key is grouped by. */
 static Datum grouping(const GaFinisher *self, const uint8 *arguments) {
     const uint32 keys = self->plan->sets[(uint64)value_of(self, arguments[0]).low % GA_MAX_SETS];
     uint32 absent = 0;

@@ -105,10 +105,14 @@ static int add_sets(GaJob *job, const GaQuery *query, Key *keys) {
     return numbers;
 }
 
-static bool add_grouping_call(GaAggSpec *spec, const GaQuery *query, const GroupingFunc *call, int set) {
-    bool added = ga_add_argument(spec, set);
+/* With no grouping sets, no key is ever left out, and any result that is never NULL will do for the set. */
+static bool add_grouping_call(GaJob *job, GaAggSpec *spec, const GaQuery *query, const GroupingFunc *call,
+                              int set) {
+    const bool has_sets = job->spec.plan.nsets > 0;
+    bool added = ga_add_argument(
+        spec, has_sets ? set : ga_add_result(job, (ga_result){.function = GA_RESULT_ROWS}, 0));
     ListCell *cell;
-    foreach (cell, call->refs)
+    foreach (cell, has_sets ? call->refs : NIL)
         added = added && ga_add_argument(spec, key_number(query, lfirst_int(cell)));
     return added && ga_add_output(spec, (GaOutputSpec){.form = GA_FORM_INT4, .finish = GA_FINISH_GROUPING});
 }
@@ -136,7 +140,7 @@ static const char *build(const GaQuery *query, GaJob *job, GaShape *shape) {
     foreach (cell, query->aggregates)
         if (!(IsA(lfirst(cell), Aggref)
                   ? ga_add_aggregate(job, spec, query, lfirst(cell), arguments[foreach_current_index(cell)])
-                  : add_grouping_call(spec, query, lfirst(cell), set)))
+                  : add_grouping_call(job, spec, query, lfirst(cell), set)))
             return GA_TOO_LARGE;
     if (set < 0)
         return GA_TOO_LARGE;
