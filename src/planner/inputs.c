@@ -113,13 +113,20 @@ static GaJob *read_table(PlannerInfo *root, RelOptInfo *rel, const char **reason
     return job;
 }
 
-/* Planning a subquery changes some of what it is planned from. */
+/*
+ * Making a subquery's plan changes some of what it is made from. With no GROUP BY, min and max may only then
+ * become InitPlans, and of two alternative SubPlans, the one that is not used is dropped.
+ */
+static bool is_changed_by_planning(const PlannerInfo *root) {
+    return root->append_rel_list || root->init_plans || root->rowMarks || root->hasAlternativeSubPlans ||
+           root->parse->groupingSets || (root->parse->hasAggs && !root->parse->groupClause);
+}
+
 static bool can_plan_twice(const PlannerInfo *root) {
     for (int r = 1; r < root->simple_rel_array_size; r++) {
         const RelOptInfo *rel = root->simple_rel_array[r];
         const PlannerInfo *inner = rel && rel->rtekind == RTE_SUBQUERY ? rel->subroot : NULL;
-        if (inner && (inner->append_rel_list || inner->init_plans || inner->rowMarks || inner->minmax_aggs ||
-                      inner->parse->groupingSets || !can_plan_twice(inner)))
+        if (inner && (is_changed_by_planning(inner) || !can_plan_twice(inner)))
             return false;
     }
     return true;
