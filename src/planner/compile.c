@@ -8,6 +8,12 @@
 #include "optimizer/tlist.h"
 #include "utils/fmgroids.h"
 
+/*
+ * NULLIF, CASE and guards compile a part more than once, and what fails is tried another way, so nesting
+ * could take exponential time. After this many attempts, PostgreSQL computes whatever is left.
+ */
+#define MAX_ATTEMPTS (16 * GA_MAX_STEPS)
+
 Expr *ga_strip(Expr *expr) {
     while (IsA(expr, RelabelType) && ga_type_of(expr).family == ga_type_of(((RelabelType *)expr)->arg).family)
         expr = ((RelabelType *)expr)->arg;
@@ -237,7 +243,8 @@ static bool compile_node(GaCompiler *compiler, Expr *expr, GaType type) {
 /* The device is tried before a constant, because there a failure counts only if a row reaches it. */
 static bool compile_on_device(GaCompiler *compiler, Expr *expr, GaType type) {
     const GaCompiler saved = *compiler;
-    if (compile_node(compiler, expr, type))
+    CHECK_FOR_INTERRUPTS();
+    if (compiler->job->attempts++ < MAX_ATTEMPTS && compile_node(compiler, expr, type))
         return true;
     *compiler = saved;
     return ga_is_constant(compiler, expr) && compile_constant(compiler, expr);

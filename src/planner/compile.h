@@ -51,6 +51,7 @@ typedef struct GaJob {
     Expr *function_bodies[GA_MAX_FUNCTIONS];
     GaFunctionSpec functions[GA_MAX_FUNCTIONS];
     List *stood_in_for; /* OIDs of functions */
+    int attempts;       /* at compiling a node for the device, rolled back or not */
 
     RelOptInfo *rel;     /* what it is fed */
     List *tables;        /* that make that up; NIL if a child plan does */
