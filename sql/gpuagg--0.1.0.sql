@@ -136,17 +136,26 @@ BEGIN
         ('text', 'gpuagg_text_ops'), ('int2[]', 'gpuagg_int2_array_ops'), ('int4[]', 'gpuagg_int4_array_ops'),
         ('int8[]', 'gpuagg_int8_array_ops'), ('text[]', 'gpuagg_text_array_ops')
     LOOP
-        FOR metric IN VALUES ('<~>', 'gpuagg_jaccard_distance'), ('<#>', 'gpuagg_overlap_distance') LOOP
+        FOR metric IN VALUES
+            ('<~>', 'gpuagg_jaccard_distance', '<~>'), ('<#>', 'gpuagg_overlap_distance', '<#>'),
+            ('<=>', 'gpuagg_cosine_distance', '<=>'), ('<~>>', 'gpuagg_contains_distance', '<<~>'),
+            ('<<~>', 'gpuagg_contained_distance', '<~>>')
+        LOOP
             EXECUTE pg_catalog.format(
                 'CREATE FUNCTION %2$I(%3$s, %3$s) RETURNS real AS ''MODULE_PATHNAME'' '
                 'LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 25; '
-                'CREATE OPERATOR %1$s (LEFTARG = %3$s, RIGHTARG = %3$s, FUNCTION = %2$I, COMMUTATOR = %1$s)',
-                metric.column1, metric.column2, indexed.column1);
+                'CREATE OPERATOR %1$s (LEFTARG = %3$s, RIGHTARG = %3$s, FUNCTION = %2$I, COMMUTATOR = %4$s)',
+                metric.column1, metric.column2, indexed.column1, metric.column3);
         END LOOP;
         EXECUTE pg_catalog.format(
             'CREATE OPERATOR CLASS %I DEFAULT FOR TYPE %s USING gpuagg AS '
-            'OPERATOR 20 <~> FOR ORDER BY pg_catalog.float_ops, OPERATOR 21 <#> FOR ORDER BY pg_catalog.float_ops',
-            indexed.column2, indexed.column1);
+            'OPERATOR 20 <~> FOR ORDER BY pg_catalog.float_ops, OPERATOR 21 <#> FOR ORDER BY pg_catalog.float_ops, '
+            'OPERATOR 40 <=> FOR ORDER BY pg_catalog.float_ops, OPERATOR 41 <~>> FOR ORDER BY pg_catalog.float_ops, '
+            'OPERATOR 42 <<~> FOR ORDER BY pg_catalog.float_ops %s',
+            indexed.column2, indexed.column1,
+            CASE WHEN indexed.column1 <> 'text' THEN
+                ', OPERATOR 50 pg_catalog.@> (anyarray, anyarray), OPERATOR 51 pg_catalog.<@ (anyarray, anyarray), '
+                'OPERATOR 52 pg_catalog.&& (anyarray, anyarray)' END);
     END LOOP;
 END
 $$;

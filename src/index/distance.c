@@ -1,4 +1,4 @@
-/* The functions behind <~> and <#>. */
+/* The functions behind the distances between sets of tokens. */
 #include "index/tokens.h"
 
 #include "fmgr.h"
@@ -53,12 +53,9 @@ static const GaTokens *tokens_of(FunctionCallInfo fcinfo, int side) {
 }
 
 static Datum distance(FunctionCallInfo fcinfo, ga_metric metric) {
-    const GaTokens *a = tokens_of(fcinfo, 0), *b = tokens_of(fcinfo, 1);
-    const float4 result =
-        ga_distance(metric, ga_shared_tokens(a->items, a->count, b->items, b->count), a->count, b->count);
-
-    /* GCC can make a subtraction from zero a negation, and a scan's own distance is never -0. */
-    PG_RETURN_FLOAT4(result == 0 ? 0 : result);
+    const GaTokens *row = tokens_of(fcinfo, 0), *probe = tokens_of(fcinfo, 1);
+    const uint32 shared = ga_shared_tokens(row->items, row->count, probe->items, probe->count);
+    PG_RETURN_FLOAT4(ga_distance(metric, shared, probe->count, row->count));
 }
 
 PG_FUNCTION_INFO_V1(gpuagg_jaccard_distance);
@@ -69,4 +66,19 @@ Datum gpuagg_jaccard_distance(PG_FUNCTION_ARGS) {
 PG_FUNCTION_INFO_V1(gpuagg_overlap_distance);
 Datum gpuagg_overlap_distance(PG_FUNCTION_ARGS) {
     return distance(fcinfo, GA_METRIC_OVERLAP);
+}
+
+PG_FUNCTION_INFO_V1(gpuagg_cosine_distance);
+Datum gpuagg_cosine_distance(PG_FUNCTION_ARGS) {
+    return distance(fcinfo, GA_METRIC_COSINE);
+}
+
+PG_FUNCTION_INFO_V1(gpuagg_contains_distance);
+Datum gpuagg_contains_distance(PG_FUNCTION_ARGS) {
+    return distance(fcinfo, GA_METRIC_CONTAINS);
+}
+
+PG_FUNCTION_INFO_V1(gpuagg_contained_distance);
+Datum gpuagg_contained_distance(PG_FUNCTION_ARGS) {
+    return distance(fcinfo, GA_METRIC_CONTAINED);
 }

@@ -9,11 +9,24 @@
 #include "nodes/execnodes.h"
 #include "nodes/pathnodes.h"
 
-/* The first two are pg_trgm's numbers. */
+/* Those below 20 are pg_trgm's numbers. */
 #define GA_STRATEGY_SIMILAR 1
 #define GA_STRATEGY_TRGM_DISTANCE 2
+#define GA_STRATEGY_LIKE 3
+#define GA_STRATEGY_ILIKE 4
+#define GA_STRATEGY_WORD 7
+#define GA_STRATEGY_WORD_DISTANCE 8
+#define GA_STRATEGY_STRICT_WORD 9
+#define GA_STRATEGY_STRICT_WORD_DISTANCE 10
+#define GA_STRATEGY_EQUAL 11
 #define GA_STRATEGY_JACCARD 20
 #define GA_STRATEGY_OVERLAP 21
+#define GA_STRATEGY_COSINE 40
+#define GA_STRATEGY_CONTAINS_DISTANCE 41
+#define GA_STRATEGY_CONTAINED_DISTANCE 42
+#define GA_STRATEGY_CONTAINS 50
+#define GA_STRATEGY_CONTAINED 51
+#define GA_STRATEGY_INTERSECTS 52
 
 void ga_define_index_options(void);
 

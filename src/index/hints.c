@@ -11,7 +11,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 
-#include "index/handler.h"
+#include "index/operators.h"
 
 struct GaScanLink {
     dlist_node among_all;
@@ -83,7 +83,8 @@ static void link_scan(IndexScanState *node, const LimitState *limit) {
     *link = (GaScanLink){.cleanup = {.func = forget_link, .arg = link}, .node = node, .limit = limit};
     dlist_push_head(&links, &link->among_all);
     MemoryContextRegisterResetCallback(CurrentMemoryContext, &link->cleanup);
-    project_own_distance(node);
+    if (ga_operator(node->iss_OrderByKeys->sk_strategy)->role == GA_ROLE_DISTANCE)
+        project_own_distance(node);
     MemoryContextSwitchTo(outer);
 }
 

@@ -9,6 +9,7 @@
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 
+#include "index/conditions.h"
 #include "index/search.h"
 
 /* In units of cpu_operator_cost: one search, each row of the index in it, and each key that it returns. */
@@ -22,11 +23,8 @@
 /* Whether one of the path's conditions ends a search for this distance. */
 static bool is_bounded(const IndexPath *path, const OpExpr *distance) {
     ListCell *cell;
-    if (get_opfamily_member(path->indexinfo->opfamily[0], TEXTOID, TEXTOID, GA_STRATEGY_OVERLAP) ==
-        distance->opno)
-        return false;
     foreach (cell, get_quals_from_indexclauses(path->indexclauses))
-        if (list_member(distance->args, get_rightop(lfirst_node(RestrictInfo, cell)->clause)))
+        if (ga_condition_bounds(path, lfirst_node(RestrictInfo, cell)->clause, distance))
             return true;
     return false;
 }
@@ -36,10 +34,11 @@ static bool is_bounded(const IndexPath *path, const OpExpr *distance) {
  * The executor's own reordering will not do: it ignores the keys that follow a NULL one. If the conditions
  * have another probe, they get the search, or it would run through the whole index when few rows meet them.
  */
-static void keep_one_probe(IndexPath *path) {
+static void keep_one_probe(PlannerInfo *root, IndexPath *path) {
     if (!path->indexorderbys)
         return;
-    const int keys = !path->indexclauses || is_bounded(path, linitial_node(OpExpr, path->indexorderbys));
+    const int keys = !path->indexclauses || is_bounded(path, linitial_node(OpExpr, path->indexorderbys)) ||
+                     ga_conditions_are_loose(root, path);
     path->indexorderbys = list_truncate(list_copy(path->indexorderbys), keys);
     path->indexorderbycols = list_truncate(list_copy(path->indexorderbycols), keys);
     path->path.pathkeys = list_truncate(list_copy(path->path.pathkeys), keys);
@@ -47,9 +46,14 @@ static void keep_one_probe(IndexPath *path) {
 
 void ga_cost_estimate(PlannerInfo *root, IndexPath *path, double loop_count, Cost *startup_cost,
                       Cost *total_cost, Selectivity *selectivity, double *correlation, double *pages) {
-    keep_one_probe(path);
+    keep_one_probe(root, path);
     GenericCosts generic = {0};
     genericcostestimate(root, path, loop_count, &generic);
+    if (path->indexorderbys ? !is_bounded(path, linitial(path->indexorderbys))
+                            : ga_conditions_are_blind(path)) {
+        generic.numIndexTuples = path->indexinfo->tuples;
+        generic.indexSelectivity = path->indexinfo->tuples / Max(path->indexinfo->rel->tuples, 1);
+    }
     const Cost search = (SEARCH_COST + ROW_COST * path->indexinfo->tuples) * cpu_operator_cost;
     const double keys = generic.numIndexTuples, large_batches = keys / ga_most_keys();
     *startup_cost = generic.indexStartupCost + search;

@@ -3,23 +3,22 @@
 
 #include "access/relscan.h"
 #include "pgstat.h"
-#include "utils/guc.h"
 #include "utils/snapmgr.h"
 
 #include "index/hints.h"
+#include "index/operators.h"
 #include "index/search.h"
 
 #define DEFAULT_KEYS 64
 
-/* The threshold is read as six digits of text, and a distance is rounded. Rows this near are rechecked. */
-#define THRESHOLD_SLACK 2e-6
+/* Where the search gives only bounds, the executor goes through many rows for each that it returns. */
+#define KEYS_PER_BOUNDED_ROW 64
 
 typedef struct {
     GaScanLink *link;
-    GaTokens tokens, other;
+    GaQuery query, other;
     ga_probe probe;
-    ga_metric metric;
-    bool started, exhausted, null_probe;
+    bool started, exhausted, null_probe, bounds_only;
     uint32 doubtful_grade; /* rows from this grade on may fail the scan's conditions */
     uint64 *keys;
     uint32 k, next;
@@ -30,7 +29,8 @@ IndexScanDesc ga_begin_scan(Relation index, int nkeys, int norderbys) {
         elog(ERROR, "index \"%s\" can order by only one distance", RelationGetRelationName(index));
     IndexScanDesc scan = RelationGetIndexScan(index, nkeys, norderbys);
     GaScan *self = scan->opaque = palloc(sizeof *self);
-    *self = (GaScan){.tokens = ga_tokens_create(), .other = ga_tokens_create(), .keys = palloc(0)};
+    *self =
+        (GaScan){.query.tokens = ga_tokens_create(), .other.tokens = ga_tokens_create(), .keys = palloc(0)};
     scan->xs_orderbyvals = palloc0(norderbys * sizeof(Datum));
     scan->xs_orderbynulls = palloc0(norderbys * sizeof(bool));
     return scan;
@@ -46,69 +46,103 @@ void ga_rescan(IndexScanDesc scan, ScanKey keys, int nkeys, ScanKey orderbys, in
 
 void ga_end_scan(IndexScanDesc scan) {
     GaScan *self = scan->opaque;
-    pfree(self->tokens.items);
-    pfree(self->other.items);
+    pfree(self->query.tokens.items);
+    pfree(self->other.tokens.items);
     pfree(self->keys);
     pfree(self);
     pfree(scan->xs_orderbyvals);
     pfree(scan->xs_orderbynulls);
 }
 
-static uint32 grade_at(double similarity) {
-    return (uint32)((1 - Max(Min(similarity, 1), 0)) * GA_GRADE_UNRELATED);
+static bool is_same_search(const GaQuery *a, const GaQuery *b) {
+    return a->metric == b->metric && a->tokens.count == b->tokens.count &&
+           memcmp(a->tokens.items, b->tokens.items, a->tokens.count * sizeof(uint64)) == 0;
 }
 
-/* A % with the search's own probe ends the scan early. Any other is left to the executor's recheck. */
-static void apply_condition(IndexScanDesc scan, ScanKey condition) {
+static bool needs_every_token(const GaQuery *query) {
+    return query->metric == GA_METRIC_CONTAINS && query->last_grade == 0;
+}
+
+/* Without an ORDER BY, the search is for the condition with the most tokens, or for several like LIKE. */
+static void choose_condition(IndexScanDesc scan) {
     GaScan *self = scan->opaque;
-    uint32 last = GA_GRADE_UNRELATED, doubtful = 0;
-    if (condition->sk_flags & SK_ISNULL) {
-        self->exhausted = true;
+    GaQuery *chosen = &self->query, *other = &self->other;
+    for (ScanKey key = scan->keyData; key < scan->keyData + scan->numberOfKeys; key++) {
+        ga_read_query(other, scan->indexRelation, key->sk_strategy, key->sk_argument);
+        if (key > scan->keyData && needs_every_token(chosen) && needs_every_token(other) &&
+            chosen->tokens.count + other->tokens.count <= GA_MAX_TOKENS) {
+            for (uint32 t = 0; t < other->tokens.count; t++)
+                ga_tokens_add(&chosen->tokens, other->tokens.items[t]);
+            ga_make_distinct(&chosen->tokens, false);
+        } else if (key == scan->keyData || other->tokens.count > chosen->tokens.count) {
+            const GaQuery spare = *chosen;
+            *chosen = *other;
+            *other = spare;
+        }
+    }
+    if (scan->numberOfKeys > 0)
+        self->probe.to = ga_key(chosen->last_grade, GA_LAST_POSITION);
+}
+
+/* A condition with the search's own probe ends the scan early. Any other is left to the executor's recheck.
+ */
+static void apply_condition(GaScan *self, const GaQuery *condition) {
+    const bool same = is_same_search(&self->query, condition);
+    self->probe.to =
+        Min(self->probe.to, ga_key(same ? condition->last_grade : GA_GRADE_UNRELATED, GA_LAST_POSITION));
+    self->doubtful_grade = Min(self->doubtful_grade, same ? condition->doubtful_grade : 0);
+}
+
+static void read_keys(IndexScanDesc scan) {
+    GaScan *self = scan->opaque;
+    if (scan->numberOfOrderBys == 0)
+        choose_condition(scan);
+    else if (!self->null_probe)
+        ga_read_query(&self->query, scan->indexRelation, scan->orderByData->sk_strategy,
+                      scan->orderByData->sk_argument);
+    self->probe.ntokens = self->query.tokens.count;
+    if (scan->numberOfOrderBys == 0 && scan->numberOfKeys == 1) {
+        apply_condition(self, &self->query);
         return;
     }
-    ga_tokenize_for_index(&self->other, condition->sk_argument, scan->indexRelation);
-    if (condition->sk_strategy == GA_STRATEGY_SIMILAR && self->metric == GA_METRIC_JACCARD &&
-        self->other.count == self->tokens.count &&
-        memcmp(self->other.items, self->tokens.items, self->tokens.count * sizeof(uint64)) == 0) {
-        const double threshold = strtod(GetConfigOption("pg_trgm.similarity_threshold", false, false), NULL);
-        last = grade_at(threshold - THRESHOLD_SLACK);
-        doubtful = grade_at(threshold + THRESHOLD_SLACK);
+    for (ScanKey key = scan->keyData; key < scan->keyData + scan->numberOfKeys; key++) {
+        ga_read_query(&self->other, scan->indexRelation, key->sk_strategy, key->sk_argument);
+        apply_condition(self, &self->other);
     }
-    self->probe.to = Min(self->probe.to, ga_key(last, GA_LAST_POSITION));
-    self->doubtful_grade = Min(self->doubtful_grade, doubtful);
 }
 
-/* The probe is the ORDER BY key, or else the first condition. With neither, every row is as far. */
+/* With no probe, every row is as far. */
 static void start(IndexScanDesc scan) {
     GaScan *self = scan->opaque;
-    ScanKey leading = scan->numberOfOrderBys > 0 ? scan->orderByData : scan->keyData;
     pgstat_count_index_scan(scan->indexRelation);
     GA_COUNT_INDEX_SEARCH(scan);
     self->link = ga_find_link(scan);
-    self->null_probe = !leading || (leading->sk_flags & SK_ISNULL);
-    self->tokens.count = 0;
-    if (!self->null_probe)
-        ga_tokenize_for_index(&self->tokens, leading->sk_argument, scan->indexRelation);
-    self->metric =
-        leading && leading->sk_strategy == GA_STRATEGY_OVERLAP ? GA_METRIC_OVERLAP : GA_METRIC_JACCARD;
-    self->probe = (ga_probe){.to = GA_NO_KEY, .ntokens = self->tokens.count};
+    self->null_probe = scan->numberOfOrderBys > 0 && (scan->orderByData->sk_flags & SK_ISNULL);
+    self->bounds_only =
+        scan->numberOfOrderBys > 0 && ga_operator(scan->orderByData->sk_strategy)->role == GA_ROLE_BOUND;
+    self->query.tokens.count = 0;
+    self->query.metric = GA_METRIC_JACCARD;
+    self->probe = (ga_probe){.to = GA_NO_KEY};
     self->exhausted = false;
     self->k = self->next = 0;
 
     /* Without such a snapshot, a TID may have come to mean another row by the time that it is returned. */
     self->doubtful_grade = IsMVCCSnapshot(scan->xs_snapshot) ? PG_UINT32_MAX : 0;
     for (int i = 0; i < scan->numberOfKeys; i++)
-        apply_condition(scan, &scan->keyData[i]);
+        self->exhausted |= (scan->keyData[i].sk_flags & SK_ISNULL) != 0;
+    if (!self->exhausted)
+        read_keys(scan);
     self->started = true;
 }
 
 /* A few more than the LIMIT, in case some are dead. */
 static uint32 first_batch(IndexScanDesc scan) {
-    const uint64 wanted = Min(ga_rows_wanted(((GaScan *)scan->opaque)->link), ga_most_keys());
+    const GaScan *self = scan->opaque;
+    const uint64 wanted = Min(ga_rows_wanted(self->link), ga_most_keys());
     if (wanted == 0)
         return scan->numberOfOrderBys > 0 ? DEFAULT_KEYS : GA_MAX_DEVICE_KEYS;
     const uint32 most = wanted <= GA_MAX_DEVICE_KEYS ? GA_MAX_DEVICE_KEYS : ga_most_keys();
-    return (uint32)Min(wanted + wanted / 8 + 1, most);
+    return (uint32)Min(self->bounds_only ? wanted * KEYS_PER_BOUNDED_ROW : wanted + wanted / 8 + 1, most);
 }
 
 static void fetch_batch(IndexScanDesc scan) {
@@ -118,12 +152,12 @@ static void fetch_batch(IndexScanDesc scan) {
     self->next = 0;
     self->k = ga_search_for_scan(self->link, &(GaSearch){.index = scan->indexRelation,
                                                          .snapshot = scan->xs_snapshot,
-                                                         .metric = self->metric,
+                                                         .metric = self->query.metric,
                                                          .k = self->k,
                                                          .nprobes = 1,
-                                                         .ntokens = self->tokens.count,
+                                                         .ntokens = self->query.tokens.count,
                                                          .probes = &self->probe,
-                                                         .tokens = self->tokens.items,
+                                                         .tokens = self->query.tokens.items,
                                                          .keys = self->keys});
     self->probe.from = self->keys[self->k - 1] + 1;
     self->exhausted = self->keys[self->k - 1] == GA_NO_KEY;
@@ -140,9 +174,9 @@ static uint64 next_key(IndexScanDesc scan) {
 
 static void set_distance(IndexScanDesc scan, uint32 grade) {
     const GaScan *self = scan->opaque;
-    scan->xs_orderbyvals[0] = Float4GetDatum(ga_grade_distance(self->metric, grade));
+    scan->xs_orderbyvals[0] = Float4GetDatum(ga_grade_distance(self->query.metric, grade));
     scan->xs_orderbynulls[0] = self->null_probe || grade == GA_GRADE_NULL;
-    scan->xs_recheckorderby = false;
+    scan->xs_recheckorderby = self->bounds_only;
     ga_hand_over_distance(self->link, scan->xs_orderbyvals[0], scan->xs_orderbynulls[0]);
 }
 

@@ -44,7 +44,7 @@ static void sort_few_trigrams(uint64 *items, uint32 count) {
     }
 }
 
-static void make_distinct(GaTokens *tokens, bool trigrams) {
+void ga_make_distinct(GaTokens *tokens, bool trigrams) {
     if (trigrams && tokens->count <= FEW_WORDS)
         sort_few_trigrams(tokens->items, tokens->count);
     else
@@ -59,7 +59,7 @@ static void make_distinct(GaTokens *tokens, bool trigrams) {
 
 void ga_tokens_grow(GaTokens *tokens) {
     if (tokens->count >= 1 << 16)
-        make_distinct(tokens, false);
+        ga_make_distinct(tokens, false);
     if (tokens->count <= tokens->capacity / 2)
         return;
     tokens->items = repalloc(tokens->items, (size_t)tokens->capacity * 2 * sizeof(uint64));
@@ -103,7 +103,7 @@ void ga_tokenize(GaTokens *tokens, Datum value, Oid type, Oid collation) {
         ga_add_trigrams(tokens, VARDATA_ANY(plain), VARSIZE_ANY_EXHDR(plain));
     else
         add_elements(tokens, plain, collation);
-    make_distinct(tokens, type == TEXTOID);
+    ga_make_distinct(tokens, type == TEXTOID);
     if (plain != DatumGetPointer(value))
         pfree(plain);
 }

@@ -35,6 +35,13 @@ static inline void ga_tokens_add(GaTokens *tokens, uint64 token) {
 /* Adds the trigrams that pg_trgm finds in the text. */
 void ga_add_trigrams(GaTokens *tokens, const char *text, size_t bytes);
 
+/* The same for one word, or for a part of one that need not be where it starts or ends. */
+void ga_add_word(GaTokens *tokens, const char *word, size_t bytes, bool starts, bool ends);
+
+bool ga_is_word_character(const char *at, size_t bytes);
+
+void ga_make_distinct(GaTokens *tokens, bool trigrams);
+
 void ga_sort_words(uint64 *words, size_t count);
 
 #endif

@@ -17,7 +17,7 @@
 static uint8 folded[256];
 static bool folded_known;
 
-static bool is_word_character(const char *at, size_t bytes) {
+bool ga_is_word_character(const char *at, size_t bytes) {
     char character[MAX_MULTIBYTE_CHAR_LEN + 1] = {0};
     memcpy(character, at, bytes);
     return GA_IS_ALPHANUMERIC(character);
@@ -28,7 +28,7 @@ static void learn_ascii(void) {
     memset(folded, NEEDS_LOCALE, sizeof folded);
     for (int byte = 0; byte < 128; byte++) {
         const char character = (char)byte;
-        char *lower = byte && is_word_character(&character, 1) ? GA_LOWER_CASE(&character, 1) : NULL;
+        char *lower = byte && ga_is_word_character(&character, 1) ? GA_LOWER_CASE(&character, 1) : NULL;
         if (!lower)
             folded[byte] = SEPARATOR;
         else if (strlen(lower) == 1 && !IS_HIGHBIT_SET(lower[0]))
@@ -62,9 +62,13 @@ static void add_ascii_word(GaTokens *tokens, const char *at, const char *end) {
     ga_tokens_add(tokens, window >> 8 | ' ' << 16);
 }
 
-static void add_word(GaTokens *tokens, const char *word, size_t bytes) {
-    char *lower = GA_LOWER_CASE(word, bytes), *padded = psprintf("  %s ", lower);
-    const char *end = padded + strlen(padded), *first = padded, *second = first + 1, *third = second + 1;
+void ga_add_word(GaTokens *tokens, const char *word, size_t bytes, bool starts, bool ends) {
+    if (bytes == 0)
+        return;
+    char *lower = GA_LOWER_CASE(word, bytes),
+         *padded = psprintf("%s%s%s", starts ? "  " : "", lower, ends ? " " : "");
+    const char *end = padded + strlen(padded), *first = padded, *second = first + character_bytes(first, end);
+    const char *third = second + character_bytes(second, end);
     while (third < end) {
         const char *next = third + character_bytes(third, end);
         ga_tokens_add(tokens, trigram_at(first, (size_t)(next - first)));
@@ -81,7 +85,7 @@ static size_t word_character_bytes(const char *at, const char *end) {
     if (!IS_HIGHBIT_SET(*at))
         return folded[(uint8)*at] != SEPARATOR;
     const size_t bytes = character_bytes(at, end);
-    return is_word_character(at, bytes) ? bytes : 0;
+    return ga_is_word_character(at, bytes) ? bytes : 0;
 }
 
 void ga_add_trigrams(GaTokens *tokens, const char *text, size_t bytes) {
@@ -93,7 +97,7 @@ void ga_add_trigrams(GaTokens *tokens, const char *text, size_t bytes) {
         for (size_t step; at < end && (step = word_character_bytes(at, end)) > 0; at += step)
             needs_locale |= folded[(uint8)*at] == NEEDS_LOCALE;
         if (needs_locale)
-            add_word(tokens, word, (size_t)(at - word));
+            ga_add_word(tokens, word, (size_t)(at - word), true, true);
         else if (at > word)
             add_ascii_word(tokens, word, at);
         if (at < end)

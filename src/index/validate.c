@@ -11,7 +11,7 @@
 #include "utils/regproc.h"
 #include "utils/syscache.h"
 
-#include "index/tokens.h"
+#include "index/operators.h"
 
 static bool complain(Form_pg_opclass class, const char *problem) {
     ereport(INFO, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
@@ -20,15 +20,18 @@ static bool complain(Form_pg_opclass class, const char *problem) {
 }
 
 static bool is_valid_operator(Form_pg_amop member) {
+    const GaOperator *op = ga_find_operator(member->amopstrategy);
     const Oid type = member->amoplefttype;
-    if (member->amoprighttype != type || !ga_token_width(type))
+    if (!op || member->amoprighttype != type)
         return false;
-    if (member->amopstrategy == GA_STRATEGY_SIMILAR)
-        return type == TEXTOID && member->amoppurpose == AMOP_SEARCH &&
+    if (member->amopstrategy >= GA_STRATEGY_CONTAINS ? type != ANYARRAYOID
+        : member->amopstrategy < GA_STRATEGY_JACCARD ? type != TEXTOID
+                                                     : !ga_token_width(type))
+        return false;
+    if (op->role != GA_ROLE_DISTANCE && op->role != GA_ROLE_BOUND)
+        return member->amoppurpose == AMOP_SEARCH &&
                check_amop_signature(member->amopopr, BOOLOID, type, type);
-    return (member->amopstrategy == GA_STRATEGY_TRGM_DISTANCE ||
-            member->amopstrategy == GA_STRATEGY_JACCARD || member->amopstrategy == GA_STRATEGY_OVERLAP) &&
-           member->amoppurpose == AMOP_ORDER && opfamily_can_sort_type(member->amopsortfamily, FLOAT4OID) &&
+    return member->amoppurpose == AMOP_ORDER && opfamily_can_sort_type(member->amopsortfamily, FLOAT4OID) &&
            check_amop_signature(member->amopopr, FLOAT4OID, type, type);
 }
 

@@ -1,6 +1,7 @@
 """The base of the tests of the similarity index. Its reference is the sequential scan."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Sequence
 
 from test.harness.answers import Node, difference, plan_nodes
@@ -11,6 +12,9 @@ from test.harness.session import Result, Session
 # Where the lists are searched, as the gpuagg.mode that has it done there.
 SERVICE, BACKEND = "force", "off"
 SIDES = (SERVICE, BACKEND)
+
+# The conditions that only a gpuagg index serves in these tests.
+SEARCH = re.compile(r"%|~~|@>|<@|&&|name = ")
 
 PROBE = "'mari olsen'"
 
@@ -46,7 +50,8 @@ def index_scans(explained: Node) -> list[Node]:
     return [
         node
         for node in plan_nodes(explained["Plan"])
-        if ("Order By" in node or "%" in node.get("Index Cond", "")) and node["Actual Loops"]
+        if ("Order By" in node or SEARCH.search(node.get("Index Cond", "")))
+        and node["Actual Loops"]
     ]
 
 

@@ -129,10 +129,15 @@ void corpus_free(corpus *self) {
 uint64_t expected_key(const corpus_row *row, const token_set *probe, ga_metric metric) {
     if (row->null)
         return ga_key(GA_GRADE_NULL, row->position);
-    const uint32_t shared = count_shared(&row->tokens, probe),
-                   either = length_of(row) - 1 + count_shared(probe, probe) - shared;
-    if (metric == GA_METRIC_OVERLAP || shared == 0)
+    const uint32_t shared = count_shared(&row->tokens, probe), own = length_of(row) - 1,
+                   asked = count_shared(probe, probe);
+    if (metric == GA_METRIC_OVERLAP)
         return ga_key(GA_GRADE_UNRELATED - shared, row->position);
-    const float distance = 1 - (float)shared / (float)either;
+    const float wholes[GA_METRICS] = {[GA_METRIC_JACCARD] = (float)(own + asked - shared),
+                                      [GA_METRIC_COSINE] = sqrtf((float)(own * asked)),
+                                      [GA_METRIC_CONTAINS] = (float)asked,
+                                      [GA_METRIC_CONTAINED] = (float)own};
+    const float if_empty = metric == GA_METRIC_JACCARD || metric == GA_METRIC_COSINE ? 1 : 0;
+    const float distance = wholes[metric] > 0 ? 1 - (float)shared / wholes[metric] : if_empty;
     return ga_key((uint32_t)(distance * GA_GRADE_UNRELATED), row->position);
 }

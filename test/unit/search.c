@@ -163,8 +163,8 @@ static bool resuming_gives_every_row_once(void) {
     corpus segments[] = {draw_corpus(1500, 6, 0, 2), draw_corpus(500, 12, 4000, 2)};
     corpus_encode(&segments[0], GA_CODEC_AUTO);
     corpus_encode(&segments[1], GA_CODEC_AUTO);
-    for (int trial = 0; trial < 4; trial++) {
-        test_probe probe = {.tokens = first_tokens(trial < 2 ? 5 : 0), .to = GA_NO_KEY};
+    for (int trial = 0; trial < 2 * GA_METRICS; trial++) {
+        test_probe probe = {.tokens = first_tokens(trial < GA_METRICS ? 5 : 0), .to = GA_NO_KEY};
         test_search_request search = {segments, &probe, 2, 1, 1, trial % GA_METRICS};
         uint32_t returned = 0;
         for (uint64_t last = 0; last != GA_NO_KEY; probe.from = last + 1, search.k = 1 + draw_below(300)) {

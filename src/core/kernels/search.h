@@ -141,12 +141,13 @@ GA_INLINE void ga_visit_band(ga_hunt *hunt, const ga_worker *worker, ga_band ban
     }
 }
 
-/* The best rows are likely to be as long as the probe, or by overlap the longest. */
+/* The best rows are likely to be as long as the probe, or the longest if length costs them nothing. */
 GA_INLINE uint32_t ga_likeliest_band(const ga_search_args *args, uint32_t ntokens) {
+    const bool longest = args->metric == GA_METRIC_OVERLAP || args->metric == GA_METRIC_CONTAINS;
     uint32_t low = 0, high = args->nbands - 1;
     while (low < high) {
         const uint32_t middle = (low + high) / 2;
-        if (args->metric == GA_METRIC_JACCARD && args->bands[middle].most_length > ntokens)
+        if (!longest && args->bands[middle].most_length > ntokens)
             high = middle;
         else
             low = middle + 1;

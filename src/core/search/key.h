@@ -25,14 +25,28 @@
 typedef enum {
     GA_METRIC_JACCARD,
     GA_METRIC_OVERLAP,
+    GA_METRIC_COSINE,
+    GA_METRIC_CONTAINS,  /* the share of the probe's tokens that the row lacks */
+    GA_METRIC_CONTAINED, /* the share of the row's tokens that the probe lacks */
     GA_METRICS
 } ga_metric;
 
-/* Between sets of a and b tokens. Jaccard's is rounded twice, as pg_trgm rounds it. */
-GA_INLINE float ga_distance(uint32_t metric, uint32_t shared, uint32_t a, uint32_t b) {
+/* Between 0 and 1. It is rounded as pg_trgm rounds it. */
+GA_INLINE float ga_similarity(uint32_t metric, uint32_t shared, uint32_t probe_tokens, uint32_t row_tokens) {
+    if (metric == GA_METRIC_CONTAINS || metric == GA_METRIC_CONTAINED) {
+        const uint32_t whole = metric == GA_METRIC_CONTAINS ? probe_tokens : row_tokens;
+        return whole ? (float)shared / (float)whole : 1.0f;
+    }
+    const float whole = metric == GA_METRIC_COSINE ? sqrtf((float)probe_tokens * (float)row_tokens)
+                                                   : (float)(probe_tokens + row_tokens - shared);
+    return shared ? (float)shared / whole : 0.0f;
+}
+
+/* A count is negated as an integer, since a float would give -0. */
+GA_INLINE float ga_distance(uint32_t metric, uint32_t shared, uint32_t probe_tokens, uint32_t row_tokens) {
     if (metric == GA_METRIC_OVERLAP)
-        return 0.0f - (float)shared;
-    return shared ? 1.0f - (float)shared / (float)(a + b - shared) : 1.0f;
+        return (float)-(int32_t)shared;
+    return 1.0f - ga_similarity(metric, shared, probe_tokens, row_tokens);
 }
 
 /* A row's length is 0 if it is NULL, and otherwise one more than its tokens. */
