@@ -33,6 +33,14 @@ class Aggregates(DirectedTest):
             inner = sql.format(f"id % 38 = o % 2 AND {THROUGH_CHILD}")
             self.assert_falls_back(f"SELECT * FROM generate_series(0, 4) o, LATERAL ({inner}) q")
 
+    def test_hashed_subquery_after_a_fallback(self):
+        self.assert_falls_back(
+            """SELECT o, ARRAY(SELECT (SELECT sum(wide) FROM fact WHERE id = i
+                        HAVING max(x) NOT IN (SELECT id FROM dim WHERE id = o))
+                    FROM unnest(ARRAY[77, 7]) i)
+                FROM unnest(ARRAY[3, 7, 3]) o"""
+        )
+
     def test_money_and_interval_overflow(self):
         for sqlstate, value in (
             ("22003", "'50000000000000000'::money"),

@@ -199,10 +199,24 @@ static void end(CustomScanState *node) {
         ExecEndNode(state->jobs[j].feeder);
 }
 
+/*
+ * A hashed SubPlan that the fallback uses too has a table for each use, but one flag to say that its
+ * parameters have changed, which the first to run clears. So once there is a fallback, every rescan changes
+ * them all.
+ */
+static void change_all_parameters(PlanState *self) {
+    ListCell *cell;
+    self->chgParam = bms_add_members(self->chgParam, self->plan->allParam);
+    foreach (cell, self->subPlan)
+        UpdateChangedParamSet(lfirst_node(SubPlanState, cell)->planstate, self->chgParam);
+}
+
 static void rescan(CustomScanState *node) {
     GaAggState *state = (GaAggState *)node;
     end_run(state);
     state->phase = GA_NOT_STARTED;
+    if (state->fallback)
+        change_all_parameters(&node->ss.ps);
     for (int j = 0; j < state->njobs; j++) {
         ga_rescan_child(&node->ss.ps, state->jobs[j].feeder);
         state->jobs[j].feeder_used = false;
