@@ -112,6 +112,23 @@ class Functions(DirectedTest):
             node = self.assert_reads_tables(f"SELECT {key}, count(*) FROM long GROUP BY 1")
             self.assertEqual(node["Mapped Values"], 3000)
 
+    def test_functions_of_how_a_value_is_stored(self):
+        self.db.run("CREATE TABLE long AS SELECT repeat('ab', 500 * id) s, wide FROM dim")
+        self.assert_offloads(
+            """SELECT pg_column_compression(s), sum(pg_column_size(s)), sum(pg_column_size(wide))
+                FROM long GROUP BY 1"""
+        )
+
+    def test_field_of_an_anonymous_record_is_explained(self):
+        self.db.set({"gpuagg.mode": "force"})
+        plan = self.db.explain(
+            """SELECT (r).n, count(*) FROM (SELECT information_schema._pg_expandarray(ARRAY[x]) r
+                FROM fact) q GROUP BY 1""",
+            "VERBOSE",
+        )
+        self.assertIn("(q.r).n", plan["Plan"]["Output"][0])
+        self.assertIn("anonymous record", self.db.notices[-1])
+
     def test_deep_nesting_is_planned(self):
         self.db.set({"statement_timeout": "60s"})
         for before, after in (

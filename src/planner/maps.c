@@ -4,11 +4,13 @@
  */
 #include "planner/compile.h"
 
+#include "access/transam.h"
 #include "datatype/timestamp.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 
 /* What a value costs to hand over and back, in cpu_tuple_cost. */
@@ -95,6 +97,14 @@ static Node *replace_coarse_time(Mapping *self, const FuncExpr *call) {
     return (Node *)copy;
 }
 
+/* pg_column_size and its kin look at how a value is stored, which a device does not keep. */
+static bool looks_at_storage(const Node *node) {
+    static const char prefix[] = "pg_column_";
+    const FuncExpr *call = (const FuncExpr *)node;
+    return IsA(node, FuncExpr) && call->funcid < FirstGenbkiObjectId &&
+           strncmp(get_func_name(call->funcid), prefix, strlen(prefix)) == 0;
+}
+
 static Node *replace_inputs(Node *node, void *mapping) {
     Mapping *self = mapping;
     if (!node || self->failed)
@@ -111,7 +121,7 @@ static Node *replace_inputs(Node *node, void *mapping) {
     if (replaced)
         return replaced;
     const bool conditional = self->conditional;
-    self->failed |= IsA(node, PlaceHolderVar);
+    self->failed |= IsA(node, PlaceHolderVar) || looks_at_storage(node);
     self->conditional |=
         IsA(node, CaseExpr) || IsA(node, BoolExpr) || IsA(node, CoalesceExpr) || IsA(node, RowCompareExpr);
     replaced = expression_tree_mutator(node, replace_inputs, self);

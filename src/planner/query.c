@@ -3,6 +3,7 @@
 
 #include "access/transam.h"
 #include "catalog/pg_constraint.h"
+#include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
@@ -58,6 +59,15 @@ static bool depends_on_keys(PlannerInfo *root, const Expr *expr, List *keys) {
 static Expr *effective_key(Expr *key) {
     bool varies = contain_var_clause((Node *)key) || expression_returns_set((Node *)key);
     return varies ? key : (Expr *)makeBoolConst(true, false);
+}
+
+/* EXPLAIN can name a field of a subquery's anonymous record only in a node that is above the subquery's scan.
+ */
+static bool takes_field_of_record(Node *node, void *context) {
+    const Node *record = node && IsA(node, FieldSelect) ? (Node *)((FieldSelect *)node)->arg : NULL;
+    if (record && (IsA(record, Var) || IsA(record, PlaceHolderVar)) && exprType(record) == RECORDOID)
+        return true;
+    return expression_tree_walker(node, takes_field_of_record, context);
 }
 
 /* Falling back runs the input a second time. A CTE keeps its rows, so it may do as it likes. */
@@ -135,6 +145,8 @@ const char *ga_describe_query(PlannerInfo *root, const PathTarget *target, GaQue
             return reason;
         query->asks_for_offload |= lfirst_node(Aggref, cell)->aggfnoid >= FirstGenbkiObjectId;
     }
+    if (takes_field_of_record((Node *)list_make2(query->keys, query->aggregates), NULL))
+        return "it takes a field of an anonymous record";
     query->having = ga_cheapest_first(root, having);
     return is_repeatable(root) ? NULL : "it calls a volatile function";
 }
