@@ -33,6 +33,7 @@
 #define GA_GROUP_CLAUSE(root) ((root)->processed_groupClause)
 #define GA_DISTINCT_CLAUSE(root) ((root)->processed_distinctClause)
 #define GA_TUPLES_RETURNED(relation) ((relation)->pgstat_info->counts.tuples_returned)
+#define GA_SCANS_COUNTED(relation) ((relation)->pgstat_info->counts.numscans)
 #else
 #define GA_IS_ALPHANUMERIC(character) (t_isalpha(character) || t_isdigit(character))
 #define GA_FUNCTION_ACCESS(function, user) pg_proc_aclcheck(function, user, ACL_EXECUTE)
@@ -45,11 +46,13 @@
 #define GA_GROUP_CLAUSE(root) ((root)->parse->groupClause)
 #define GA_DISTINCT_CLAUSE(root) ((root)->parse->distinctClause)
 #define GA_TUPLES_RETURNED(relation) ((relation)->pgstat_info->t_counts.t_tuples_returned)
+#define GA_SCANS_COUNTED(relation) ((relation)->pgstat_info->t_counts.t_numscans)
 #endif
 
 #if PG_VERSION_NUM >= 180000
 #define GA_LOWER_CASE(text, bytes) str_tolower(text, bytes, DEFAULT_COLLATION_OID)
 #define GA_VACUUM_DELAY() vacuum_delay_point(false)
+#define GA_RUN_ONCE(argument)
 #define GA_DISABLE_PATH(path) ((path)->disabled_nodes = 2)
 #define GA_COUNT_INDEX_SEARCH(scan) ((scan)->instrument ? (void)(scan)->instrument->nsearches++ : (void)0)
 #define GA_BEFORE_GROUPING(root, expr)                                                                       \
@@ -60,6 +63,7 @@
 #else
 #define GA_LOWER_CASE(text, bytes) lowerstr_with_len(text, (int)(bytes))
 #define GA_VACUUM_DELAY() vacuum_delay_point()
+#define GA_RUN_ONCE(argument) , argument
 #define GA_DISABLE_PATH(path) ((void)0)
 #define GA_COUNT_INDEX_SEARCH(scan) ((void)0)
 #define GA_BEFORE_GROUPING(root, expr) (expr)

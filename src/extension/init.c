@@ -8,6 +8,7 @@
 #include "executor/nodes.h"
 #include "index/handler.h"
 #include "index/hints.h"
+#include "index/join.h"
 #include "planner/hook.h"
 
 #if PG_VERSION_NUM >= 180000
@@ -29,6 +30,8 @@ void _PG_init(void) {
     ga_define_index_options();
     ga_install_path_hook();
     ga_install_executor_hook();
+    ga_install_join_planner();
+    ga_install_join_executor();
 }
 
 PG_FUNCTION_INFO_V1(gpuagg_advise_preloading);

@@ -5,19 +5,45 @@
  */
 #include "index/hints.h"
 
+#include "access/detoast.h"
+#include "access/relscan.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
+#include "executor/nodeIndexscan.h"
 #include "lib/ilist.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
+#include "pgstat.h"
 
+#include "index/join.h"
 #include "index/operators.h"
+#include "index/prefetch.h"
+
+/* With no LIMIT, most scans in a join have few rows, and a batch has room for k keys for each. */
+#define BATCHED_KEYS 16
+
+/* A longer probe could be past the index's limits, and an error must wait for its row's turn. */
+#define MOST_REHEARSED_BYTES 65536
 
 struct GaScanLink {
     dlist_node among_all;
     MemoryContextCallback cleanup;
-    IndexScanState *node;
+    ScanState *node;
+    IndexScanDesc *scan;
     const LimitState *limit;
+
+    /* The node's own, whichever kind of index scan it is. */
+    Relation index;
+    ScanKey keys, order;
+    int nkeys, norder, nruntime_keys;
+    IndexRuntimeKeyInfo *runtime_keys;
+    ExprContext *runtime_context;
+
+    /* For a scan whose probes are batched. A second scan of the index goes as far as its first search. */
+    GaLookups *lookups;
+    GaPrefetcher *prefetcher;
+    IndexScanDesc rehearsal;
+    bool rehearsing;
 };
 
 static ExecutorStart_hook_type next_start_hook;
@@ -27,7 +53,7 @@ GaScanLink *ga_find_link(IndexScanDesc scan) {
     dlist_iter iterator;
     dlist_foreach(iterator, &links) {
         GaScanLink *link = dlist_container(GaScanLink, among_all, iterator.cur);
-        if (link->node->iss_ScanDesc == scan)
+        if (*link->scan == scan || link->rehearsal == scan)
             return link;
     }
     return NULL;
@@ -38,16 +64,84 @@ uint64 ga_rows_wanted(const GaScanLink *link) {
     return limit && !limit->noCount ? (uint64)limit->count + (uint64)limit->offset : 0;
 }
 
+static uint32 take_from_batch(const GaScanLink *link, GaSearch search) {
+    if (link->rehearsing) {
+        ga_lookups_add(link->lookups, &search);
+        search.keys[0] = GA_NO_KEY;
+        return 1;
+    }
+    const uint64 wanted = search.probes->from == 0 ? ga_rows_wanted(link) : search.k;
+    if (wanted == 0)
+        search.k = Min(search.k, BATCHED_KEYS);
+    const uint32 count = ga_lookups_answer(link->lookups, &search);
+    if (link->prefetcher)
+        ga_prefetch_rows(link->prefetcher, search.keys, wanted ? Min(count, wanted) : count);
+    return count;
+}
+
 uint32 ga_search_for_scan(GaScanLink *link, const GaSearch *search) {
-    ga_search(search);
-    return search->k;
+    const uint32 batched = link && link->lookups ? take_from_batch(link, *search) : 0;
+    if (!batched)
+        ga_search(search);
+    return batched ? batched : search->k;
+}
+
+GaScanLink *ga_batch_scan(const EState *query, int plan_node_id, GaRowsAhead *rows) {
+    dlist_iter iterator;
+    dlist_foreach(iterator, &links) {
+        GaScanLink *link = dlist_container(GaScanLink, among_all, iterator.cur);
+        if (link->node->ps.state != query || link->node->ps.plan->plan_node_id != plan_node_id ||
+            link->lookups)
+            continue;
+        link->lookups = ga_lookups_create(rows);
+        link->prefetcher = ga_prefetcher_create(link->node->ss_currentRelation);
+        link->rehearsal = ga_begin_scan(link->index, link->nkeys, link->norder);
+        link->rehearsal->heapRelation = link->node->ss_currentRelation;
+        link->rehearsal->xs_snapshot = query->es_snapshot;
+        return link;
+    }
+    return NULL;
+}
+
+GaLookups *ga_scan_lookups(const GaScanLink *link) {
+    return link->lookups;
+}
+
+static bool has_long_key(const GaScanLink *link) {
+    for (const IndexRuntimeKeyInfo *key = link->runtime_keys; key < link->runtime_keys + link->nruntime_keys;
+         key++)
+        if (key->key_toastable && !(key->scan_key->sk_flags & SK_ISNULL) &&
+            toast_raw_datum_size(key->scan_key->sk_argument) > MOST_REHEARSED_BYTES)
+            return true;
+    return false;
+}
+
+void ga_rehearse_scan(GaScanLink *link) {
+    if (link->nruntime_keys > 0) {
+        ResetExprContext(link->runtime_context);
+        ExecIndexEvalRuntimeKeys(link->runtime_context, link->runtime_keys, link->nruntime_keys);
+    }
+    if (has_long_key(link))
+        return;
+    const bool counted = pgstat_should_count_relation(link->index);
+    const int64 scans = counted ? GA_SCANS_COUNTED(link->index) : 0;
+    link->rehearsing = true;
+    ga_rescan(link->rehearsal, link->keys, link->nkeys, link->order, link->norder);
+    ga_get_tuple(link->rehearsal, ForwardScanDirection);
+    link->rehearsing = false;
+    if (counted)
+        GA_SCANS_COUNTED(link->index) = scans;
+}
+
+void ga_end_rehearsals(GaScanLink *link) {
+    ga_end_scan(link->rehearsal);
 }
 
 void ga_hand_over_distance(const GaScanLink *link, Datum distance, bool null) {
-    if (!link)
+    if (!link || link->norder == 0)
         return;
-    link->node->ss.ps.ps_ExprContext->domainValue_datum = distance;
-    link->node->ss.ps.ps_ExprContext->domainValue_isNull = null;
+    link->node->ps.ps_ExprContext->domainValue_datum = distance;
+    link->node->ps.ps_ExprContext->domainValue_isNull = null;
 }
 
 /* Outside a domain's own constraints, this node reads a value from the expression context. */
@@ -77,23 +171,45 @@ static void forget_link(void *link) {
     dlist_delete(&((GaScanLink *)link)->among_all);
 }
 
-static void link_scan(IndexScanState *node, const LimitState *limit) {
-    MemoryContext outer = MemoryContextSwitchTo(node->ss.ps.state->es_query_cxt);
+/* The two kinds of index scan name the same fields with different prefixes. */
+#define LINK_OF(state, prefix)                                                                               \
+    ((GaScanLink){.node = &(state)->ss,                                                                      \
+                  .scan = &(state)->prefix##ScanDesc,                                                        \
+                  .index = (state)->prefix##RelationDesc,                                                    \
+                  .keys = (state)->prefix##ScanKeys,                                                         \
+                  .nkeys = (state)->prefix##NumScanKeys,                                                     \
+                  .runtime_keys = (state)->prefix##RuntimeKeys,                                              \
+                  .nruntime_keys = (state)->prefix##NumRuntimeKeys,                                          \
+                  .runtime_context = (state)->prefix##RuntimeContext})
+
+static void link_scan(GaScanLink fields, const LimitState *limit) {
+    MemoryContext outer = MemoryContextSwitchTo(fields.node->ps.state->es_query_cxt);
     GaScanLink *link = palloc(sizeof *link);
-    *link = (GaScanLink){.cleanup = {.func = forget_link, .arg = link}, .node = node, .limit = limit};
+    *link = fields;
+    link->cleanup = (MemoryContextCallback){.func = forget_link, .arg = link};
     dlist_push_head(&links, &link->among_all);
     MemoryContextRegisterResetCallback(CurrentMemoryContext, &link->cleanup);
-    if (ga_operator(node->iss_OrderByKeys->sk_strategy)->role == GA_ROLE_DISTANCE)
-        project_own_distance(node);
+    IndexScanState *scan = IsA(link->node, IndexScanState) ? (IndexScanState *)link->node : NULL;
+    if (scan && scan->iss_NumOrderByKeys > 0) {
+        link->order = scan->iss_OrderByKeys;
+        link->norder = scan->iss_NumOrderByKeys;
+        link->limit = limit;
+        if (ga_operator(link->order->sk_strategy)->role == GA_ROLE_DISTANCE)
+            project_own_distance(scan);
+    }
     MemoryContextSwitchTo(outer);
 }
 
+/* A node that is only to be explained opens no index. */
+static bool is_ours(Relation index) {
+    return index && ga_is_similarity_index(index);
+}
+
 static bool visit(PlanState *node, void *limit) {
-    if (IsA(node, IndexScanState)) {
-        IndexScanState *scan = (IndexScanState *)node;
-        if (scan->iss_NumOrderByKeys > 0 && ga_is_similarity_index(scan->iss_RelationDesc))
-            link_scan(scan, limit);
-    }
+    if (IsA(node, IndexScanState) && is_ours(((IndexScanState *)node)->iss_RelationDesc))
+        link_scan(LINK_OF((IndexScanState *)node, iss_), limit);
+    if (IsA(node, BitmapIndexScanState) && is_ours(((BitmapIndexScanState *)node)->biss_RelationDesc))
+        link_scan(LINK_OF((BitmapIndexScanState *)node, biss_), limit);
     if (IsA(node, LimitState))
         limit = node;
     else if (IsA(node, SortState) || IsA(node, AggState) || IsA(node, HashState))
@@ -102,6 +218,7 @@ static bool visit(PlanState *node, void *limit) {
 }
 
 static void start_executor(QueryDesc *query, int flags) {
+    ga_batch_first_statement(query->plannedstmt);
     (next_start_hook ? next_start_hook : standard_ExecutorStart)(query, flags);
     if (!(flags & EXEC_FLAG_EXPLAIN_ONLY))
         visit(query->planstate, NULL);

@@ -5,8 +5,9 @@
 #include "extension/compat.h"
 
 #include "access/genam.h"
+#include "nodes/execnodes.h"
 
-#include "index/search.h"
+#include "index/lookups.h"
 
 typedef struct GaScanLink GaScanLink;
 
@@ -23,5 +24,13 @@ uint32 ga_search_for_scan(GaScanLink *link, const GaSearch *search);
 
 /* Gives the plan node the distance of the row that the scan is about to return. */
 void ga_hand_over_distance(const GaScanLink *link, Datum distance, bool null);
+
+/* Lets the scan of this plan node take its keys from batches. Returns NULL if the query has no such scan. */
+GaScanLink *ga_batch_scan(const EState *query, int plan_node_id, GaRowsAhead *rows);
+GaLookups *ga_scan_lookups(const GaScanLink *link);
+
+/* Adds to the look-ups the search that the scan would make first, with the parameters as they are now. */
+void ga_rehearse_scan(GaScanLink *link);
+void ga_end_rehearsals(GaScanLink *link);
 
 #endif

@@ -14,13 +14,9 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "index/search.h"
+#include "index/lookups.h"
 
 #define MAX_K 10000
-
-/* A batch stops growing at so many keys or tokens, which leaves room in a request for any one more probe. */
-#define BATCH_KEYS (1 << 17)
-#define BATCH_TOKENS (1 << 17)
 
 /* Below a position, for sorting: which of a batch's keys it came from. */
 #define PLACE_BITS 24
@@ -167,7 +163,7 @@ static void search_leaf(const Call *call, Relation leaf, Relation index) {
     PredicateLockRelation(index, GetActiveSnapshot());
     pgstat_count_index_scan(index);
     for (uint32 k = call->k; npending > 0; k = ga_more_keys(k)) {
-        const uint32 at_once = Max(BATCH_KEYS / (k + 1), 1);
+        const uint32 at_once = Max(GA_BATCH_KEYS / (k + 1), 1);
         for (uint32 first = 0; first < npending; first += at_once) {
             MemoryContext outer = MemoryContextSwitchTo(memory);
             search_once(call, leaf, index, pending + first, Min(npending - first, at_once), k);
@@ -210,14 +206,14 @@ static void run_queries(Call *call, ArrayType *queries, ReturnSetInfo *set) {
         AllocSetContextCreate(CurrentMemoryContext, "gpuagg batch", ALLOCSET_DEFAULT_SIZES);
     ArrayIterator iterator = array_create_iterator(queries, 0, NULL);
     const int total = ArrayGetNItems(ARR_NDIM(queries), ARR_DIMS(queries));
-    const uint32 most = Min(Max(BATCH_KEYS / (call->k + 1), 1), BATCH_TOKENS / 8);
+    const uint32 most = Min(Max(GA_BATCH_KEYS / (call->k + 1), 1), GA_BATCH_TOKENS / 8);
     GaTokens tokens = ga_tokens_create();
     MemoryContext outer = MemoryContextSwitchTo(memory);
     for (int done = 0; done < total; MemoryContextReset(memory)) {
         call->lookups = palloc(Min(most, (uint32)total) * sizeof(Lookup));
         call->nlookups = 0;
         initStringInfo(&call->tokens);
-        while (done < total && call->nlookups < most && token_count(call) < BATCH_TOKENS) {
+        while (done < total && call->nlookups < most && token_count(call) < GA_BATCH_TOKENS) {
             Datum query;
             bool null;
             CHECK_FOR_INTERRUPTS();

@@ -1,0 +1,16 @@
+/* Brings rows into the processor's cache. Fetching one would otherwise wait for memory four times in turn. */
+#ifndef GA_PREFETCH_H
+#define GA_PREFETCH_H
+
+#include "extension/compat.h"
+
+#include "utils/relcache.h"
+
+typedef struct GaPrefetcher GaPrefetcher;
+
+/* NULL unless the table is a heap in shared buffers. */
+GaPrefetcher *ga_prefetcher_create(Relation table);
+
+void ga_prefetch_rows(GaPrefetcher *prefetcher, const uint64 *keys, uint32 count);
+
+#endif
