@@ -56,6 +56,15 @@ class Joins(DirectedTest):
                 JOIN (SELECT (min(ARRAY[id]))[1] + 6 m FROM fact) least ON m = x"""
         )
 
+    def test_nested_subqueries_do_not_double_at_each_level(self):
+        sql = "SELECT id, wide FROM dim"
+        for _ in range(10):
+            sql = f"SELECT id, max(q.wide) wide FROM dim JOIN ({sql}) q USING (id) GROUP BY id"
+        self.assert_falls_back(sql)
+        nodes = gpuagg_nodes(self.db.explain(sql))
+        self.assertLess(max(node["Actual Loops"] for node in nodes), 20)
+        self.assertLess(len(nodes), 100)
+
     def test_failure_in_any_job_falls_back(self):
         for table in ("f", "a", "b"):
             node = self.assert_falls_back(

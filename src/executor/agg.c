@@ -211,11 +211,13 @@ static void change_all_parameters(PlanState *self) {
         UpdateChangedParamSet(lfirst_node(SubPlanState, cell)->planstate, self->chgParam);
 }
 
+/* The same rows would only fail again, and twice as often at each level of nested aggregates. */
 static void rescan(CustomScanState *node) {
     GaAggState *state = (GaAggState *)node;
     end_run(state);
-    state->phase = GA_NOT_STARTED;
-    if (state->fallback)
+    if (state->phase != GA_FALLEN_BACK || node->ss.ps.chgParam)
+        state->phase = GA_NOT_STARTED;
+    if (state->fallback && state->phase == GA_NOT_STARTED)
         change_all_parameters(&node->ss.ps);
     for (int j = 0; j < state->njobs; j++) {
         ga_rescan_child(&node->ss.ps, state->jobs[j].feeder);

@@ -11,6 +11,9 @@
 #include "planner/joins.h"
 #include "planner/paths.h"
 
+/* Each level of joined subqueries may plan all those beneath it twice. */
+#define MAX_SUBQUERY_DEPTH 4
+
 Bitmapset *ga_lazy_params(const PlannerInfo *root) {
     Bitmapset *params = NULL;
     ListCell *plan, *param;
@@ -122,11 +125,12 @@ static bool is_changed_by_planning(const PlannerInfo *root) {
            root->parse->groupingSets || (root->parse->hasAggs && !root->parse->groupClause);
 }
 
-static bool can_plan_twice(const PlannerInfo *root) {
+static bool can_plan_twice(const PlannerInfo *root, int depth) {
     for (int r = 1; r < root->simple_rel_array_size; r++) {
         const RelOptInfo *rel = root->simple_rel_array[r];
         const PlannerInfo *inner = rel && rel->rtekind == RTE_SUBQUERY ? rel->subroot : NULL;
-        if (inner && (is_changed_by_planning(inner) || !can_plan_twice(inner)))
+        if (inner && (depth == MAX_SUBQUERY_DEPTH || is_changed_by_planning(inner) ||
+                      !can_plan_twice(inner, depth + 1)))
             return false;
     }
     return true;
@@ -146,7 +150,7 @@ static GaJob *read_side(Joining *self, RelOptInfo *rel) {
                      : read_table(self->root, rel, &(const char *){0});
     if (job && job->compiler.map_cost <= GA_STARTUP_COST + ga_scan_cost(rel))
         return job;
-    if (can_plan_twice(self->root))
+    if (can_plan_twice(self->root, 0))
         return ga_job_from_child(self->root, rel);
     self->reason = "it joins a subquery that cannot be planned twice";
     return job;
