@@ -65,6 +65,17 @@ GA_INLINE uint32_t ga_slot_words(const ga_layout *layout) {
     return (uint32_t)layout->key_words + layout->state_words;
 }
 
+/*
+ * Where the search for a key starts. Groups leave a table in this order, and may come back as input. Each
+ * size of table has its own hash, or the first of those would all crowd into one end of a smaller table.
+ */
+GA_INLINE uint32_t ga_home_slot(const ga_layout *layout, const uint64_t *key, int words) {
+    uint64_t hash = layout->slots;
+    for (int w = 0; w < words; w++)
+        hash = ga_hash_word(hash, key[w]);
+    return ga_hash_range(hash, layout->slots);
+}
+
 /* `key` must start out as zeros. */
 GA_INLINE void ga_key_encode(const ga_layout *layout, int k, ga_value value, uint64_t *key) {
     const ga_key_field *field = &layout->keys[k];

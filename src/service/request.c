@@ -33,6 +33,12 @@ static void make(frame *self, int column, int kind) {
     self->made[column] = true;
 }
 
+/* Columns are given their dictionaries in order. */
+static void check_text_origin(const frame *self, int column) {
+    const int from = self->plan->origins[column].from;
+    GA_REQUIRE(from < column && kind_of(self, from) == GA_TEXT);
+}
+
 static const ga_plan *check_join(const frame *self, const ga_action *action) {
     GA_REQUIRE(action->number < GA_MAX_JOBS && self->earlier[action->number] &&
                action->join_type <= GA_JOIN_ANTI);
@@ -53,7 +59,8 @@ static void check_action(frame *self, ga_step step) {
         kind_of(self, action->inputs[i]);
     const ga_plan *other = step.op == GA_OP_JOIN ? check_join(self, action) : NULL;
     if (!other)
-        GA_REQUIRE(action->output < self->ncolumns && plan->origins[action->output].action == step.index);
+        GA_REQUIRE(action->output >= plan->ncolumns && action->output < self->ncolumns &&
+                   plan->origins[action->output].action == step.index);
     for (int k = 0; step.op == GA_OP_DISTINCT && k < plan->nkeys; k++)
         kind_of(self, ga_key_column(plan, k));
     if (step.op == GA_OP_DISTINCT)
@@ -69,6 +76,8 @@ static void check_action(frame *self, ga_step step) {
         if (origin.action != step.index)
             continue;
         GA_REQUIRE(other ? origin.from < other->noperands : step.op == GA_OP_SETS || c == action->output);
+        if (!other && step.op != GA_OP_MAP && self->kinds[c] == GA_TEXT)
+            check_text_origin(self, c);
         make(self, c,
              other                                          ? other->row_kinds[other->operands[origin.from]]
              : step.op == GA_OP_MAP                         ? self->kinds[c]
@@ -83,12 +92,10 @@ static void check_step(frame *self, ga_step step) {
         kind_of(self, step.index);
     if (step.op == GA_OP_STORE) {
         make(self, step.index, step.kind);
-        const ga_origin origin = plan->origins[step.index];
-        if (self->kinds == plan->row_kinds)
-            GA_REQUIRE(origin.action == GA_NONE &&
-                       (step.kind != GA_TEXT || kind_of(self, origin.from) == GA_TEXT));
-        else
-            GA_REQUIRE(step.kind != GA_TEXT);
+        GA_REQUIRE(self->kinds == plan->row_kinds ? plan->origins[step.index].action == GA_NONE
+                                                  : step.kind != GA_TEXT);
+        if (step.kind == GA_TEXT)
+            check_text_origin(self, step.index);
     }
     if (step.op == GA_OP_CONSTANT || step.op == GA_OP_IN || step.op == GA_OP_TIME_FLOOR) {
         GA_REQUIRE(step.index < plan->nconstants);
@@ -111,6 +118,9 @@ static void check_program(frame *self, ga_program program, int inputs) {
         GA_REQUIRE(step.op < GA_OPS && step.kind < GA_KINDS && depth >= ga_op_arguments(step.op));
         depth += ga_op_pushes(step.op) - ga_op_arguments(step.op);
         GA_REQUIRE(depth <= (ga_op_is_action(step.op) ? 0 : GA_MAX_DEPTH));
+
+        /* All grouping sets share one mask of live rows. */
+        GA_REQUIRE(!self->has_sets || (step.op != GA_OP_FILTER && step.op != GA_OP_JOIN));
         (ga_op_is_action(step.op) ? check_action : check_step)(self, step);
     }
     GA_REQUIRE(depth == 0 && !memchr(self->made, false, (size_t)self->ncolumns));
@@ -184,6 +194,7 @@ void ga_request_check(ga_request *request, const ga_plan *const *earlier) {
 
     frame rows = {plan, earlier, plan->row_kinds, 0, {0}, {0}, false};
     check_program(&rows, plan->rows, plan->ncolumns);
+    GA_REQUIRE(plan->nkeys > 0 || !plan->keeps_rows);
     GA_REQUIRE(rows.has_sets == (plan->nsets > 0) && (plan->nsets == 0 || plan->nkeys > 0));
 
     uint8_t kinds[GA_MAX_FRAME_COLUMNS];

@@ -23,6 +23,7 @@ int main(int argc, char **argv) {
     seed = argc > 1 ? strtoull(argv[1], NULL, 10) : 0;
     test_arithmetic();
     test_plans();
+    test_requests();
     test_codecs();
     for (size_t c = 0; c < COUNT_OF(choices); c++) {
         if (use_device(choices[c])) {

@@ -1,9 +1,7 @@
-/* What the service makes of a GROUP BY plan. */
+/* How keys are laid out in a group table. */
 #include "core/scalar.h"
 #include "core/state.h"
-#include "service/failure.h"
 #include "service/fit.h"
-#include "service/request.h"
 #include "unit.h"
 
 static ga_value draw_key(int kind, int bits) {
@@ -46,29 +44,71 @@ static bool keys_come_back_as_they_went_in(void) {
     return true;
 }
 
-static void check_request(void *request) {
-    ga_request_check(request, (const ga_plan *[GA_MAX_JOBS]){0});
+/* Lays out one key for these values. */
+static void fit_key(int kind, const ga_value *values, size_t count, ga_layout *layout) {
+    const ga_plan plan = {.nkeys = 1, .noperands = 1, .row_kinds = {(uint8_t)kind}};
+    ga_evidence evidence = {0};
+    for (size_t v = 0; v < count; v++)
+        ga_stats_add(&evidence.stats[0], kind, values[v]);
+    ga_fit_layout(&plan, &evidence, layout);
 }
 
-static bool accepts_program(ga_step first, ga_step second) {
-    static ga_request request;
-    ga_message failure;
-    request = (ga_request){.plan = {.ncolumns = 1, .rows = {.count = 2}, .steps = {first, second}}};
-    return ga_try(check_request, &request, &failure);
+static bool are_same_key(int kind, ga_value a, ga_value b) {
+    return a.tag > GA_MAX_SCALE || b.tag > GA_MAX_SCALE ? a.tag == b.tag : ga_order(kind, a, b) == 0;
 }
 
-static bool malformed_programs_are_refused(void) {
-    const ga_step load = {.op = GA_OP_LOAD}, filter = {.op = GA_OP_FILTER};
-    EXPECT(accepts_program(load, filter));
-    EXPECT(!accepts_program(filter, load));
-    EXPECT(!accepts_program(load, load));
-    EXPECT(!accepts_program(load, (ga_step){.op = GA_OP_STORE}));
-    EXPECT(!accepts_program((ga_step){.op = GA_OP_LOAD, .index = 1}, filter));
-    EXPECT(!accepts_program((ga_step){.op = GA_OP_CONSTANT}, filter));
+static bool a_key_is_found_only_if_it_is_equal(void) {
+    static const uint8_t kinds[] = {GA_INT, GA_NUMERIC, GA_NUMERIC, GA_UUID};
+    for (int trial = 0; trial < 20000; trial++) {
+        const int kind = kinds[draw() % sizeof kinds], bits = 1 + (int)(draw() % 64);
+        const ga_value held[] = {draw_key(kind, bits), draw_key(kind, bits)};
+        ga_value sought = draw() % 2 ? held[0] : draw_key(kind, 1 + (int)(draw() % 64));
+        ga_layout layout;
+        fit_key(kind, held, COUNT_OF(held), &layout);
+        if (kind == GA_NUMERIC && draw() % 2)
+            sought = ga_numeric_round(sought, (int)(draw() % 8));
+        if (kind == GA_NUMERIC && draw() % 8 == 0)
+            sought.high += sought.tag <= GA_MAX_SCALE;
+
+        ga_value brought = sought;
+        uint64_t key[GA_MAX_KEY_WORDS] = {0}, held_key[GA_MAX_KEY_WORDS] = {0};
+        const bool covered = ga_key_covers(&layout, 0, &brought);
+        if (covered)
+            ga_key_encode(&layout, 0, brought, key);
+        ga_key_encode(&layout, 0, held[0], held_key);
+        EXPECT(key[0] < layout.keys[0].radix);
+        EXPECT((covered && memcmp(key, held_key, sizeof key) == 0) == are_same_key(kind, sought, held[0]));
+    }
+    return true;
+}
+
+static bool failed_values_are_not_keys(void) {
+    ga_layout layout;
+    fit_key(GA_NUMERIC, (ga_value[]){ga_make_value(1, 30), ga_make_value(0, GA_TAG_NAN)}, 2, &layout);
+    ga_value error = ga_make_value(0, GA_TAG_ERROR), large = ga_make_value(INT64_MAX, 0);
+    EXPECT(!ga_key_covers(&layout, 0, &error) && error.tag == GA_TAG_ERROR);
+    EXPECT(!ga_key_covers(&layout, 0, &large) && large.tag == GA_TAG_TOO_WIDE);
+    return true;
+}
+
+static bool first_keys_of_a_table_spread_over_a_smaller_one(void) {
+    const ga_layout large = {.slots = 1 << 16}, small = {.slots = 1 << 10};
+    for (int words = 1; words <= 2; words++) {
+        uint32_t quarters[4] = {0};
+        for (uint64_t k = 0; k < large.slots; k++) {
+            const uint64_t key[2] = {k};
+            if (ga_home_slot(&large, key, words) < small.slots)
+                quarters[ga_home_slot(&small, key, words) * 4 / small.slots]++;
+        }
+        for (int q = 0; q < 4; q++)
+            EXPECT(quarters[q] > small.slots / 8);
+    }
     return true;
 }
 
 void test_plans(void) {
     RUN(keys_come_back_as_they_went_in);
-    RUN(malformed_programs_are_refused);
+    RUN(a_key_is_found_only_if_it_is_equal);
+    RUN(failed_values_are_not_keys);
+    RUN(first_keys_of_a_table_spread_over_a_smaller_one);
 }

@@ -21,6 +21,7 @@ void run_test(const char *name, bool (*test)(void));
 
 void test_arithmetic(void);
 void test_plans(void);
+void test_requests(void);
 void test_codecs(void);
 
 /* These run on the device that use_device chose. */

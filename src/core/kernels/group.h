@@ -63,8 +63,8 @@ GA_INLINE uint32_t ga_find_slots(const ga_group_args *args, const ga_tile *tile,
     uint64_t keys[GA_LANE_ROWS];
     ga_pack_keys(layout, tile, method != GA_GROUP_HASH, keys);
     GA_EACH_ROW (i, tile->count)
-        slots[i] = method == GA_GROUP_HASH ? ga_home_slot(layout, ga_hash_word(0, keys[i]))
-                                           : GA_MIN((uint32_t)keys[i], last);
+        slots[i] =
+            method == GA_GROUP_HASH ? ga_home_slot(layout, &keys[i], 1) : GA_MIN((uint32_t)keys[i], last);
     if (GA_PREFETCHES && method != GA_GROUP_LOCAL) {
         GA_EACH_ROW (i, tile->count)
             ga_prefetch(args->table + (size_t)slots[i] * ga_slot_words(layout));

@@ -119,7 +119,7 @@ GA_INLINE void ga_locate_plain(const ga_locate_args *args, const ga_tile *tile, 
     ga_subset rows;
     ga_choose_rows(&rows, wanted, tile->count);
     GA_EACH_CHOSEN_ROW (i, &rows) {
-        slots[i] = layout->key_words ? ga_home_slot(layout, ga_hash_word(0, keys[i])) : (uint32_t)keys[i];
+        slots[i] = layout->key_words ? ga_home_slot(layout, &keys[i], 1) : (uint32_t)keys[i];
         ga_prefetch(args->table + (size_t)slots[i] * ga_slot_words(layout));
     }
     if (layout->key_words) {
@@ -146,7 +146,7 @@ GA_OUTLINE uint32_t ga_locate_row(const ga_locate_args *args, const ga_column *c
     }
     if (layout->key_words == 0)
         return (uint32_t)key[0];
-    return ga_find_key(layout, args->table, ga_home_slot(layout, ga_hash_key(key, layout->key_words)), key,
+    return ga_find_key(layout, args->table, ga_home_slot(layout, key, layout->key_words), key,
                        layout->key_words);
 }
 

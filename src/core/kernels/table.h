@@ -9,17 +9,6 @@
  * written. */
 #define GA_BUSY GA_SIGN
 
-GA_INLINE uint32_t ga_home_slot(const ga_layout *layout, uint64_t hash) {
-    return ga_hash_range(hash, layout->slots);
-}
-
-GA_INLINE uint64_t ga_hash_key(const uint64_t *key, int words) {
-    uint64_t hash = 0;
-    for (int w = 0; w < words; w++)
-        hash = ga_hash_word(hash, key[w]);
-    return hash;
-}
-
 /* Linear probing for a key of one word. The table always has a free slot. */
 GA_INLINE uint32_t ga_claim_word(const ga_layout *layout, uint64_t *table, uint32_t at, uint64_t key,
                                  uint32_t *added) {
@@ -42,7 +31,7 @@ GA_INLINE uint32_t ga_claim_key(const ga_layout *layout, uint64_t *table, const 
     if (words == 0)
         return (uint32_t)GA_MIN(key[0], (uint64_t)layout->slots - 1);
     const uint64_t first = key[0] + 1;
-    uint32_t at = ga_home_slot(layout, ga_hash_key(key, words));
+    uint32_t at = ga_home_slot(layout, key, words);
     if (words == 1)
         return ga_claim_word(layout, table, at, key[0], added);
     for (;; at = at + 1 < layout->slots ? at + 1 : 0) {
