@@ -42,6 +42,7 @@ SANITIZER_TESTS = [
     r"GeneratedMedium",
     r"Kernels",
     r"TopN",
+    r"\.Actions\.",
     r"SearchKernel",
 ]
 SANITIZER_SUMMARY = re.compile(r"(?:ERROR|RACECHECK) SUMMARY: (\d+)")

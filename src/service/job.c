@@ -27,7 +27,8 @@ typedef struct job {
     uint64_t id;
     int wake_up; /* signalled when a worker joins */
     size_t npeers;
-    ga_peer *peers[MAX_PEERS]; /* the leader first; NULL once a worker has left */
+    ga_peer *peers[MAX_PEERS];  /* the leader first; NULL once a worker has left */
+    source *reading[MAX_PEERS]; /* where each one's last batch came from */
 
     ga_request *request;
     ga_query query;
@@ -102,19 +103,28 @@ static source *source_of(const job *self, const ga_message *message) {
     return self->sources[message->value];
 }
 
+static void queue_batch(job *self, size_t index, const ga_message *message) {
+    source *from = source_of(self, message);
+    if (self->batches_from != from)
+        process_batches(self);
+
+    /* A backend never goes back to a partition, and there may be thousands. */
+    if (self->reading[index] && self->reading[index] != from)
+        ga_residency_trim(&self->reading[index]->residency);
+    self->batches_from = self->reading[index] = from;
+    self->batches[self->nbatches] = ga_peer_slot(self->peers[index], message->number);
+    self->senders[self->nbatches++] = self->peers[index];
+    if (self->nbatches == ROUND_BATCHES)
+        process_batches(self);
+}
+
 static void handle_message(job *self, size_t index) {
     ga_peer *peer = self->peers[index];
     ga_message message;
     receive(peer, &message);
     switch (message.type) {
     case GA_MSG_BATCH:
-        if (self->batches_from != source_of(self, &message))
-            process_batches(self);
-        self->batches_from = source_of(self, &message);
-        self->batches[self->nbatches] = ga_peer_slot(peer, message.number);
-        self->senders[self->nbatches++] = peer;
-        if (self->nbatches == ROUND_BATCHES)
-            process_batches(self);
+        queue_batch(self, index, &message);
         break;
     case GA_MSG_CHECKED:
         ga_residency_checked(&source_of(self, &message)->residency, message.number, &message.blocks);

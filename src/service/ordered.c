@@ -53,7 +53,6 @@ static int choose_ranks(ga_query *query, int order, ga_order_args *args) {
     return ga_bit_length(stats.above - ~stats.below);
 }
 
-/* PostgreSQL checks a percentile even for a group that has no values. */
 static double fraction_of(ga_query *query, ga_result result) {
     if (result.function < GA_RESULT_DISCRETE)
         return 0;
@@ -62,6 +61,11 @@ static double fraction_of(ga_query *query, ga_result result) {
     if (value.tag == 0 && !(fraction >= 0 && fraction <= 1))
         ga_fail(GA_DATA_ERROR, "a percentile is not between 0 and 1");
     return value.tag == 0 ? fraction : -1;
+}
+
+void ga_check_percentiles(ga_query *query) {
+    for (int r = 0; r < query->plan->nresults; r++)
+        fraction_of(query, query->plan->results[r]);
 }
 
 static void finish_order(ga_query *query, int order, const int32_t *groups, const ga_column *results,

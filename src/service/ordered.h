@@ -14,4 +14,7 @@ void ga_sort_rows(ga_scratch *lasting, ga_scratch *working, ga_order_args *args,
 /* Fills in the ordered ones of `count` rows of results, each of which holds its group's slot. */
 void ga_finish_ordered(ga_query *query, const ga_column *results, uint32_t count);
 
+/* PostgreSQL checks each percentile for every group, even one that has no rows. */
+void ga_check_percentiles(ga_query *query);
+
 #endif

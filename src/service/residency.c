@@ -236,6 +236,10 @@ static void trim_dictionaries(void *argument) {
             ga_dictionary_trim(residency->source.dictionaries[c]);
 }
 
+void ga_residency_trim(ga_residency *residency) {
+    ga_try(trim_dictionaries, residency, &(ga_message){0});
+}
+
 void ga_residency_close(ga_residency *residency) {
     ga_query *query = residency->query;
     if (!query)
@@ -246,7 +250,7 @@ void ga_residency_close(ga_residency *residency) {
             ga_dictionary_free(residency->source.dictionaries[c]);
     }
     if (residency->table) {
-        ga_try(trim_dictionaries, residency, &(ga_message){0});
+        ga_residency_trim(residency);
         ga_lock_exclusive(&ga_cache_lock);
         release_chunks(residency, true);
         review_dictionaries(residency);

@@ -46,6 +46,9 @@ void ga_residency_release(ga_residency *residency);
 
 uint64_t ga_residency_dictionary_bytes(const ga_residency *residency);
 
+/* Gives back the room that its dictionaries keep for a round of new texts. It never fails. */
+void ga_residency_trim(ga_residency *residency);
+
 void ga_residency_close(ga_residency *residency);
 
 #endif

@@ -103,6 +103,8 @@ void ga_results_prepare(ga_results *results, ga_query *query) {
 
     ga_rows_reset(rows, (uint32_t)plan->nresults + plan->groups.stores);
     writer->count = query->summary.groups = finalize(query, &rows->scratch, columns);
+    if (writer->count)
+        ga_check_percentiles(query);
     writer->columns =
         memcpy(ga_rows_add(rows, (uint32_t)writer->count), columns, plan->nresults * sizeof *columns);
 
