@@ -1,6 +1,6 @@
 /* Sums and scalar operators, against slower and plainer arithmetic. */
+#include "core/moment.h"
 #include "core/scalar.h"
-#include "core/state.h"
 #include "unit.h"
 
 #define TRIALS 20000
@@ -93,6 +93,80 @@ static bool integers_overflow_where_their_type_does(void) {
     return true;
 }
 
+/* The comoment of pairs whose sums have these units and words: x, y, their product, and what that lost. */
+static ga_value comoment(const double (*pairs)[2], int count, const int exponents[4], uint8_t digits) {
+    ga_layout layout = {0};
+    uint64_t state[1 + 4 * GA_MOMENT_DIGITS] = {(uint64_t)count};
+    for (int c = 0; c < 4; c++) {
+        layout.cells[c] = (ga_cells){.kind = GA_FLOAT,
+                                     .digits = digits,
+                                     .exponent = (int16_t)exponents[c],
+                                     .sum = (uint16_t)(1 + c * GA_MOMENT_DIGITS)};
+        for (int r = 0; r < count; r++)
+            add_float(state + layout.cells[c].sum, exponents[c],
+                      c < 2 ? pairs[r][c]
+                            : ga_as_double(ga_float_product(pairs[r][0], pairs[r][1], c == 3).low));
+    }
+    return ga_final_comoment(&layout, state, (ga_result){.source = 0, .others = {1, 2, 3}});
+}
+
+/* Moving all the values by the same amount changes nothing, so the small offsets give the true answer. */
+static bool comoments_survive_cancellation(void) {
+    for (int trial = 0; trial < TRIALS; trial++) {
+        const int count = 1 + (int)(draw() % 9),
+                  units[] = {(int)(draw() % 600) - 300, (int)(draw() % 600) - 300};
+        const int64_t centres[] = {draw_integer(52), draw_integer(52)};
+        int64_t sums[2] = {0}, products = 0;
+        double pairs[9][2];
+        for (int r = 0; r < count; r++) {
+            const int64_t offsets[] = {draw_integer(20), draw_integer(20)};
+            for (int c = 0; c < 2; c++) {
+                pairs[r][c] = ldexp((double)(centres[c] + offsets[c]), units[c]);
+                sums[c] += offsets[c];
+            }
+            products += offsets[0] * offsets[1];
+        }
+        const int unit = units[0] + units[1];
+        const int exponents[] = {units[0] - (int)(draw() % 70), units[1] - (int)(draw() % 70),
+                                 unit - (int)(draw() % 70), unit - (int)(draw() % 70)};
+        const ga_value got = comoment(pairs, count, exponents, 6);
+        EXPECT(got.tag == 0);
+        EXPECT(ga_as_double(got.low) == ldexp((double)(count * products - sums[0] * sums[1]), unit) / count);
+    }
+    return true;
+}
+
+static bool comoments_with_too_many_digits_are_refused(void) {
+    const double pairs[][2] = {{1, 2}, {3, 8}};
+    EXPECT(ga_as_double(comoment(pairs, 2, (int[4]){0}, 30).low) == 6);
+    EXPECT(comoment(pairs, 2, (int[4]){0}, 31).tag == GA_TAG_TOO_WIDE);
+    EXPECT(comoment(pairs, 2, (int[4]){0, 0, 0, -200}, 30).tag == GA_TAG_TOO_WIDE);
+    return true;
+}
+
+static bool times_are_floored_within_their_period(void) {
+    const ga_value periods[] = {{-1000, 7, 0}, {-95, -31, 0}, {4, 0, 0}, {5, 250, 0}, {333, -1, 0}};
+    for (int64_t unit = 1; unit < 130; unit += 3) {
+        const ga_value *period = periods;
+        for (int64_t time = period->low, first = time; time < 1000; time++) {
+            period += period + 1 < periods + COUNT_OF(periods) && time == period[1].low;
+            if (time == period->low || (time + period->high) % unit == 0)
+                first = time;
+            EXPECT(ga_time_floor(time, unit, periods, COUNT_OF(periods)).low == first);
+        }
+    }
+    return true;
+}
+
+static bool times_with_no_known_offset_are_floored_to_seconds(void) {
+    const ga_value unknown = {GA_FIRST_DATE * GA_MICROSECONDS_PER_DAY, 0, 1};
+    EXPECT(ga_time_floor(-2500000, GA_MICROSECONDS_PER_DAY, &unknown, 1).low == -3000000);
+    EXPECT(ga_time_floor(2500000, GA_MICROSECONDS_PER_DAY, &unknown, 1).low == 2000000);
+    EXPECT(ga_time_floor(INT64_MIN, GA_MICROSECONDS_PER_DAY, &unknown, 1).low == INT64_MIN);
+    EXPECT(ga_time_floor(INT64_MAX, GA_MICROSECONDS_PER_DAY, &unknown, 1).low == INT64_MAX);
+    return true;
+}
+
 void test_arithmetic(void) {
     RUN(float_sums_are_rounded_once);
     RUN(float_sums_survive_cancellation);
@@ -100,4 +174,8 @@ void test_arithmetic(void) {
     RUN(numerics_agree_across_scales);
     RUN(wide_numerics_are_refused);
     RUN(integers_overflow_where_their_type_does);
+    RUN(comoments_survive_cancellation);
+    RUN(comoments_with_too_many_digits_are_refused);
+    RUN(times_are_floored_within_their_period);
+    RUN(times_with_no_known_offset_are_floored_to_seconds);
 }
