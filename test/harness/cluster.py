@@ -65,6 +65,10 @@ class Cluster:
             "PGDATABASE": "postgres",
         }
 
+    def tool(self, name: str, *arguments: str | Path) -> str:
+        """Runs one of PostgreSQL's programs as the server's user, and returns its output."""
+        return check(self._server_tool(name, *arguments))
+
     def _server_tool(self, name: str, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
         # The server's user may have no access to the caller's working and home directories.
         prefix = [*AS_SERVER_USER, "env", "-C", str(self.home), f"HOME={self.home}"]
@@ -78,7 +82,7 @@ class Cluster:
             check(run(["cp", "-a", copy_of.data, self.data]))
         else:
             options = ["--no-sync", "--auth=trust", "--encoding=UTF8", "--locale=C"]
-            check(self._server_tool("initdb", "-D", self.data, "-U", "postgres", *options))
+            self.tool("initdb", "-D", self.data, "-U", "postgres", *options)
             self.configure(BASE_SETTINGS)
         self.configure({"unix_socket_directories": self.home, **settings})
 
