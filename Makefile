@@ -14,6 +14,8 @@ FUZZ_SECONDS ?= 60
 here := $(patsubst %/,%,$(dir $(lastword $(MAKEFILE_LIST))))
 sources = $(sort $(patsubst $(here)/%,%,$(wildcard $(addprefix $(here)/,$(1)))))
 
+GPUAGG_VERSION = $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(here)/gpuagg.control)
+
 EXTENSION = gpuagg gpuagg_trgm
 MODULE_big = gpuagg
 OBJS = $(patsubst %.c,%.o,$(call sources,src/extension/*.c src/client/*.c src/planner/*.c src/executor/*.c src/index/*.c))
@@ -52,7 +54,7 @@ override with_llvm = no
 # These run in a throwaway cluster, and build what they need under build/.
 SCRIPT_GOALS = test demo bench lint
 
-ifneq ($(filter-out $(SCRIPT_GOALS) fuzz,$(or $(MAKECMDGOALS),all)),)
+ifneq ($(filter-out $(SCRIPT_GOALS) fuzz dist,$(or $(MAKECMDGOALS),all)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 ifeq ($(wildcard $(PGXS)),)
 $(error PostgreSQL's server headers are missing: run scripts/setup, or set PG_CONFIG)
@@ -108,7 +110,16 @@ fuzz:
 	cd '$(FUZZ_DIR)' && ./search -max_total_time=$(FUZZ_SECONDS) -max_len=2048 -timeout=20 -verbosity=0 \
 		-print_final_stats=1 inputs
 
+dist:
+	git -C $(here) archive --prefix=gpuagg-$(GPUAGG_VERSION)/ -o '$(CURDIR)/gpuagg-$(GPUAGG_VERSION).tar.gz' HEAD
+
+deb: all
+	rm -rf staged
+	$(MAKE) -f $(here)/Makefile install DESTDIR='$(CURDIR)/staged'
+	$(here)/packaging/deb staged $(MAJORVERSION) $(GPUAGG_VERSION)
+	rm -r staged
+
 $(SCRIPT_GOALS):
 	@PG_CONFIG='$(PG_CONFIG)' $(here)/scripts/$@ $(ARGS)
 
-.PHONY: install-service uninstall-service unit fuzz $(SCRIPT_GOALS)
+.PHONY: install-service uninstall-service unit fuzz dist deb $(SCRIPT_GOALS)

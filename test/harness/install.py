@@ -14,7 +14,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -82,6 +82,11 @@ def build() -> None:
     check(make("all"))
 
 
+def build_and_install(root: Path) -> None:
+    build()
+    check(make("install", f"DESTDIR={root}"))
+
+
 def link_missing(source: Path, view: Path) -> None:
     """Links what `source` has and `view` lacks into `view`."""
     view.mkdir(parents=True, exist_ok=True)
@@ -106,12 +111,11 @@ class Installation:
     def program(self, name: str) -> Path:
         return self.path("bindir") / name
 
-    def populate(self) -> None:
+    def populate(self, install: Callable[[Path], None] = build_and_install) -> None:
         os.umask(0o022)
         self.home.chmod(0o755)
-        build()
         # Install before linking, so that no file is ever written through a link.
-        check(make("install", f"DESTDIR={self.home / 'root'}"))
+        install(self.home / "root")
         self.path("bindir").mkdir(parents=True, exist_ok=True)
         for name in ("postgres", "initdb", "pg_ctl"):
             self._copy_program(name)
