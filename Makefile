@@ -3,6 +3,7 @@
 #   NVCC         empty for a build with the CPU device alone
 #   CUDA_ARCHS   compute capabilities to compile for; newer GPUs use the last one's PTX
 #   FUZZ_CC      a clang that has libFuzzer, and FUZZ_SECONDS how long `make fuzz` runs
+#   COPT         further options for the C compiler
 #   WERROR=1     warnings are errors
 #   SANITIZE=1   build the service with AddressSanitizer and UndefinedBehaviorSanitizer
 PG_CONFIG ?= pg_config
@@ -31,7 +32,8 @@ CUDA_OBJS = $(patsubst %.cu,%.o,$(call sources,cuda/*.cu))
 UNIT_OBJS = $(patsubst %.c,%.o,$(call sources,test/unit/*.c))
 SERVICE_CFLAGS = -std=gnu11 -D_GNU_SOURCE -O3 -g -pthread -ffp-contract=off -fno-strict-aliasing \
 	-fstack-protector-strong -Wall -Wextra -Wno-unused-parameter -Wshadow -Wmissing-prototypes \
-	$(if $(WERROR),-Werror) $(if $(SANITIZE),-O1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
+	$(if $(WERROR),-Werror) $(if $(SANITIZE),-O1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all) \
+	$(COPT)
 NVCC_FLAGS = -std=c++17 -O3 -lineinfo --fmad=false --default-stream per-thread --threads 0 \
 	$(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
 	-gencode arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS)) \

@@ -47,7 +47,8 @@ def works(install: Callable[[Path, Path], None]) -> bool:
             cluster.connect() as db,
         ):
             db.run(
-                "CREATE TABLE t AS SELECT i % 2 k, 'n' || i AS name FROM generate_series(1, 9999) i",
+                "CREATE TABLE t AS SELECT i % 2 k, 'n' || i AS name "
+                "FROM generate_series(1, 9999) i",
                 "CREATE INDEX ON t USING gpuagg (name)",
                 "ANALYZE t",
             )

@@ -112,7 +112,7 @@ class Lifecycle(ClusterTest):
             self.shop.run(
                 f"CREATE FUNCTION decoy({left}, {right}) RETURNS bool {trap}",
                 *(
-                    f"CREATE OPERATOR {name} (LEFTARG = {left}, RIGHTARG = {right}, FUNCTION = decoy)"
+                    f"CREATE OPERATOR {name} (LEFTARG={left}, RIGHTARG={right}, FUNCTION=decoy)"
                     for name in ("=", "<>")
                 ),
             )

@@ -14,13 +14,15 @@ class Shards(ClusterTest):
         shard = self.connect(cluster)
         shard.run(
             f"CREATE TABLE sales {COLUMNS}",
-            f"""INSERT INTO sales SELECT {number} * 10 + i % 10, i % 7, i * 0.25, 'name ' || 2 * i + {number}
+            f"""INSERT INTO sales
+                SELECT {number} * 10 + i % 10, i % 7, i * 0.25, 'name ' || 2 * i + {number}
                 FROM generate_series(1, 5000) i""",
             "CREATE INDEX ON sales USING gpuagg (name)",
         )
         self.db.run(
             f"""CREATE SERVER shard{number} FOREIGN DATA WRAPPER postgres_fdw OPTIONS
-                (host '{cluster.home}', dbname 'postgres', extensions 'gpuagg', use_remote_estimate 'on')""",
+                (host '{cluster.home}', dbname 'postgres',
+                extensions 'gpuagg', use_remote_estimate 'on')""",
             f"CREATE USER MAPPING FOR postgres SERVER shard{number}",
             f"""CREATE FOREIGN TABLE sales{number} PARTITION OF sales
                 FOR VALUES FROM ({number * 10}) TO ({number * 10 + 10})
@@ -51,7 +53,8 @@ class Shards(ClusterTest):
             ),
             (
                 """SELECT kind, sum(part) FROM (
-                    SELECT region, kind, sum(amount) part FROM sales GROUP BY 1, 2) s GROUP BY 1 ORDER BY 1""",
+                    SELECT region, kind, sum(amount) part FROM sales GROUP BY 1, 2
+                ) s GROUP BY 1 ORDER BY 1""",
                 "queries",
                 [True, True],
             ),
