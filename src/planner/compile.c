@@ -240,11 +240,19 @@ static bool compile_node(GaCompiler *compiler, Expr *expr, GaType type) {
     }
 }
 
+static bool reads_one_text(Expr *expr) {
+    List *columns = list_concat_unique(NIL, pull_var_clause((Node *)expr, PVC_INCLUDE_PLACEHOLDERS));
+    return list_length(columns) == 1 && ga_type_of(linitial(columns)).form == GA_FORM_TEXT;
+}
+
 /* The device is tried before a constant, because there a failure counts only if a row reaches it. */
 static bool compile_on_device(GaCompiler *compiler, Expr *expr, GaType type) {
     const GaCompiler saved = *compiler;
     CHECK_FOR_INTERRUPTS();
-    if (compiler->job->attempts++ < MAX_ATTEMPTS && compile_node(compiler, expr, type))
+    const bool compiled = compiler->job->attempts++ < MAX_ATTEMPTS && compile_node(compiler, expr, type);
+
+    /* Several functions of one column are better mapped as one. */
+    if (compiled && (compiler->nactions <= saved.nactions + 1 || !reads_one_text(expr)))
         return true;
     *compiler = saved;
     return ga_is_constant(compiler, expr) && compile_constant(compiler, expr);

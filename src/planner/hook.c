@@ -17,6 +17,9 @@
 /* An index or a join that yields fewer rows than this beats reading a whole table, however fast. */
 #define FEW_ROWS 20000
 
+/* Unless it costs PostgreSQL this much to find them, as it can in a join. */
+#define LARGE_COST (5 * GA_STARTUP_COST)
+
 GaPrewarm ga_prewarm;
 
 static create_upper_paths_hook_type next_upper_paths_hook;
@@ -91,7 +94,8 @@ static List *quick_starters(const GaPlanning *planning, const Path *offload) {
 static bool is_too_small(const GaPlanning *planning) {
     const Path *input = planning->input->cheapest_total_path;
     bool scans_table = input->pathtype == T_SeqScan || input->pathtype == T_Gather;
-    return planning->stock->total_cost < GA_STARTUP_COST || (!scans_table && input->rows < FEW_ROWS);
+    return planning->stock->total_cost <
+           (!scans_table && input->rows < FEW_ROWS ? LARGE_COST : GA_STARTUP_COST);
 }
 
 static void consider_offload(GaPlanning *planning) {
