@@ -31,14 +31,14 @@ void ga_cuda::check(cudaError_t status, const char *action) {
 }
 
 // The current GPU is a property of each thread.
-void ga_cuda::enter() {
+ga_cuda::call::call() {
     static thread_local bool entered;
     if (!entered)
         check(cudaSetDevice(chosen_gpu), "select the GPU");
     entered = true;
 }
 
-using ga_cuda::check, ga_cuda::enter;
+using ga_cuda::check, ga_cuda::call;
 
 namespace {
 
@@ -52,12 +52,12 @@ struct kernel_info {
 kernel_info kernels[] = {GA_KERNELS(GA_KERNEL_INFO)};
 
 void clear(void *memory, size_t bytes) {
-    enter();
+    const call watched;
     check(cudaMemsetAsync(memory, 0, bytes), "clear device memory");
 }
 
 void *allocate(size_t bytes, bool zeroed) {
-    enter();
+    const call watched;
     void *memory = nullptr;
     cudaError_t status =
         cudaMallocAsync(&memory, bytes + GA_TILE_ROWS * sizeof(int64_t), cudaStreamPerThread);
@@ -70,17 +70,17 @@ void *allocate(size_t bytes, bool zeroed) {
 }
 
 void release(void *memory) {
-    enter();
+    const call watched;
     check(cudaFreeAsync(memory, cudaStreamPerThread), "free device memory");
 }
 
 void copy(void *to, const void *from, size_t bytes) {
-    enter();
+    const call watched;
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault), "copy memory");
 }
 
 void launch(ga_kernel kernel, const void *args, ga_launch_shape shape) {
-    enter();
+    const call watched;
     const kernel_info &info = kernels[kernel];
     uint32_t blocks = GA_MIN(GA_DIV_UP(shape.tiles, info.threads / GA_LANES), (uint32_t)info.blocks);
     if (shape.max_blocks)
@@ -94,22 +94,22 @@ void launch(ga_kernel kernel, const void *args, ga_launch_shape shape) {
 }
 
 void wait() {
-    enter();
+    const call watched;
     check(cudaStreamSynchronize(cudaStreamPerThread), "run a kernel");
 }
 
 bool pin(void *memory, size_t bytes) {
-    enter();
+    const call watched;
     return cudaHostRegister(memory, bytes, cudaHostRegisterDefault) == cudaSuccess;
 }
 
 void unpin(void *memory) {
-    enter();
+    const call watched;
     check(cudaHostUnregister(memory), "unpin host memory");
 }
 
-#define GA_TRY(call)                                                                                         \
-    if (cudaError_t status = (call); status != cudaSuccess)                                                  \
+#define GA_TRY(attempt)                                                                                      \
+    if (cudaError_t status = (attempt); status != cudaSuccess)                                               \
     return status
 
 cudaError_t set_up(ga_device_driver *driver) {

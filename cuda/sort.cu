@@ -7,13 +7,14 @@
 namespace ga_cuda {
 
 // CUB reports the thread's last error as its own, even one that was handled, such as a refused allocation.
-static void enter_cub() {
-    enter();
-    cudaGetLastError();
-}
+struct cub_call : call {
+    cub_call() {
+        cudaGetLastError();
+    }
+};
 
 size_t sort(void *work, size_t work_bytes, ga_pairs *pairs, int bits) {
-    enter_cub();
+    const cub_call watched;
     cub::DoubleBuffer<uint64_t> keys(pairs->keys, pairs->spare_keys);
     cub::DoubleBuffer<uint32_t> rows(pairs->rows, pairs->spare_rows);
     check(cub::DeviceRadixSort::SortPairs(work, work_bytes, keys, rows, pairs->count, 0, bits,
@@ -25,7 +26,7 @@ size_t sort(void *work, size_t work_bytes, ga_pairs *pairs, int bits) {
 }
 
 size_t running_sums(void *work, size_t work_bytes, uint64_t *values, uint32_t count) {
-    enter_cub();
+    const cub_call watched;
     check(cub::DeviceScan::InclusiveSum(work, work_bytes, values, values, count, cudaStreamPerThread),
           "compute running sums");
     return work_bytes;

@@ -242,6 +242,7 @@ ga_request *ga_new_request(GaConnection *connection) {
     ga_request *request = (ga_request *)connection->segment;
     memset(request, 0, sizeof *request);
     request->device = (uint32)ga_settings.device;
+    request->fault = ga_settings.fault;
     request->gpu = (uint32)ga_settings.gpu;
     request->memory_limit = limit_in_bytes(ga_settings.memory_limit_kb);
     request->cache_limit = limit_in_bytes(ga_settings.cache_size_kb);

@@ -1,7 +1,7 @@
 /*
  * The postmaster restarts the cluster if one of its own children is killed, so the service is a grandchild.
- * This worker does as little as it can: it starts the service, copies its output to the server log, and reaps
- * it.
+ * This worker does as little as it can: it starts the service, copies its output to the server log, kills it
+ * if it hangs, and reaps it.
  */
 #include "client/supervisor.h"
 
@@ -17,8 +17,9 @@
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
+#include "utils/guc.h"
 
-#include "core/protocol.h"
+#include "extension/settings.h"
 
 /* How long shutdown waits for the service: once to exit, and once more after killing it. */
 #define EXIT_TIMEOUT_MS 3000
@@ -67,8 +68,12 @@ static bool reap_service(void) {
 
 static void stop_service(int code, Datum argument) {
     close(lifeline);
-    if (!reap_service() && kill(service, SIGKILL) == 0)
-        reap_service();
+    if (reap_service() || kill(service, SIGKILL) != 0 || reap_service())
+        return;
+
+    /* Without its socket, backends fall back at once instead of waiting for it. */
+    ereport(LOG, errmsg("gpuagg-service is stuck in the kernel, and cannot be killed"));
+    unlink(GA_SOCKET_PATH);
 }
 
 /* The service inherits no descriptor but its three standard ones, and no signal settings. */
@@ -102,15 +107,31 @@ static void spawn_service(void) {
     output = from_service[0];
 }
 
+/* Silence is counted in waits, not by the clock, so that a machine that was suspended is not taken for a
+ * hang. */
 void gpuagg_supervisor_main(Datum argument) {
+    const long patience_ms = 2 * GA_HEARTBEAT_MS;
     pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
+    pqsignal(SIGHUP, SignalHandlerForConfigReload);
     BackgroundWorkerUnblockSignals();
     spawn_service();
     before_shmem_exit(stop_service, 0);
-    while (!ShutdownRequestPending && relay_output()) {
-        WaitLatchOrSocket(MyLatch, WL_LATCH_SET | WL_SOCKET_READABLE | WL_EXIT_ON_PM_DEATH, output, -1,
-                          PG_WAIT_EXTENSION);
+    for (int64 silent_ms = 0; !ShutdownRequestPending && relay_output();) {
+        const int events =
+            WaitLatchOrSocket(MyLatch, WL_LATCH_SET | WL_SOCKET_READABLE | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+                              output, patience_ms, PG_WAIT_EXTENSION);
         ResetLatch(MyLatch);
+        if (ConfigReloadPending) {
+            ConfigReloadPending = false;
+            ProcessConfigFile(PGC_SIGHUP);
+        }
+        silent_ms = events & WL_SOCKET_READABLE ? 0 : silent_ms + (events & WL_TIMEOUT ? patience_ms : 0);
+        if (ga_settings.service_timeout_ms > 0 && silent_ms >= ga_settings.service_timeout_ms) {
+            ereport(LOG,
+                    errmsg("killing gpuagg-service, which has hung for longer than gpuagg.service_timeout"));
+            kill(service, SIGKILL);
+            break;
+        }
     }
     proc_exit(0);
 }

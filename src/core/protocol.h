@@ -38,6 +38,9 @@
 /* The service exits when this descriptor, a pipe from its supervisor, reaches end of file. */
 #define GA_LIFELINE_FD 0
 
+/* How often a sound service writes a line to its supervisor. */
+#define GA_HEARTBEAT_MS 250
+
 /* Waking a sleeping process can take a tenth of a resident query's time, so each side first polls this long.
  */
 #define GA_SPIN_MICROSECONDS 400
@@ -229,9 +232,22 @@ typedef struct {
     ga_block_set blocks;
 } ga_range;
 
+typedef enum {
+    GA_FAULT_NONE,
+    GA_FAULT_NO_MEMORY,
+    GA_FAULT_EXIT, /* which is what any other error from CUDA leads to */
+    GA_FAULT_HANG
+} ga_fault_kind;
+
+/* For tests. It strikes after so many allocations, or calls to the device, have succeeded. */
+typedef struct {
+    int kind, after;
+} ga_fault;
+
 /* Followed by nvalues ga_value, text_words words of constant text, and nranges ga_range. */
 typedef struct {
     uint32_t device, gpu;
+    ga_fault fault;
     int64_t memory_limit, cache_limit; /* bytes, or negative for the default */
     uint64_t expected_rows, expected_groups;
     uint64_t initial_groups; /* 0 to go by the estimate */

@@ -5,17 +5,18 @@
 #include "utils/guc.h"
 #include "utils/plancache.h"
 
-#include "core/protocol.h"
-
 /* A page of the visibility map covers exactly 8 ranges of this size. */
 #define DEFAULT_RANGE_BLOCKS 4084
 
 #define DEFAULT_BATCH_ROWS 131072
 
+#define DEFAULT_SERVICE_TIMEOUT_MS 60000
+
 GaSettings ga_settings = {.mode = GA_MODE_AUTO,
                           .device = GA_DEVICE_AUTO,
                           .memory_limit_kb = -1,
                           .cache_size_kb = -1,
+                          .service_timeout_ms = DEFAULT_SERVICE_TIMEOUT_MS,
                           .residency = true,
                           .batch_rows = DEFAULT_BATCH_ROWS,
                           .range_blocks = DEFAULT_RANGE_BLOCKS};
@@ -30,6 +31,12 @@ static const struct config_enum_entry devices[] = {{"auto", GA_DEVICE_AUTO, fals
                                                    {"gpu", GA_DEVICE_GPU, false},
                                                    {"cpu", GA_DEVICE_CPU, false},
                                                    {NULL, 0, false}};
+
+static const struct config_enum_entry faults[] = {{"none", GA_FAULT_NONE, false},
+                                                  {"no_memory", GA_FAULT_NO_MEMORY, false},
+                                                  {"exit", GA_FAULT_EXIT, false},
+                                                  {"hang", GA_FAULT_HANG, false},
+                                                  {NULL, 0, false}};
 
 const char *ga_device_name(int device) {
     return devices[device].name;
@@ -67,6 +74,9 @@ void ga_define_settings(void) {
                &ga_settings.memory_limit_kb, -1, INT_MAX, PGC_SIGHUP, GUC_UNIT_KB);
     define_int("gpuagg.cache_size", "Sets how much of that may hold resident columns; -1 is automatic.",
                &ga_settings.cache_size_kb, -1, INT_MAX, PGC_SIGHUP, GUC_UNIT_KB);
+    define_int("gpuagg.service_timeout",
+               "Sets how long the service may hang before it is killed; 0 is for ever.",
+               &ga_settings.service_timeout_ms, 0, INT_MAX, PGC_SIGHUP, GUC_UNIT_MS);
     define_int("gpuagg.batch_rows", "Sets the most rows that are sent to the device in one batch.",
                &ga_settings.batch_rows, 1, 1 << 20, PGC_USERSET, 0);
     define_int("gpuagg.initial_groups",
@@ -74,5 +84,9 @@ void ga_define_settings(void) {
                &ga_settings.initial_groups, 0, 1 << 30, PGC_USERSET, 0);
     define_int("gpuagg.range_blocks", "Sets how many heap blocks are loaded and evicted together.",
                &ga_settings.range_blocks, 1, GA_RANGE_BLOCKS, PGC_SUSET, 0);
+    DefineCustomEnumVariable("gpuagg.fault", "Injects a fault into this session's queries, for tests.", NULL,
+                             &ga_settings.fault.kind, GA_FAULT_NONE, faults, PGC_SUSET, 0, NULL, NULL, NULL);
+    define_int("gpuagg.fault_after", "Sets how many allocations or device calls come before that fault.",
+               &ga_settings.fault.after, 0, INT_MAX, PGC_SUSET, 0);
     MarkGUCPrefixReserved("gpuagg");
 }

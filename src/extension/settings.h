@@ -4,6 +4,8 @@
 
 #include "extension/compat.h"
 
+#include "core/protocol.h"
+
 typedef enum {
     GA_MODE_OFF,
     GA_MODE_AUTO,
@@ -13,9 +15,10 @@ typedef enum {
 
 typedef struct {
     int mode, device;
-    int gpu, memory_limit_kb, cache_size_kb;
+    int gpu, memory_limit_kb, cache_size_kb, service_timeout_ms;
     bool residency;
     int batch_rows, initial_groups, range_blocks;
+    ga_fault fault;
 } GaSettings;
 
 extern GaSettings ga_settings;

@@ -11,6 +11,7 @@
 #include "service/cpu_sort.h"
 #include "service/device.h"
 #include "service/failure.h"
+#include "service/watch.h"
 
 /* A local table should stay in a core's own cache. */
 #define LOCAL_BYTES ((size_t)1 << 20)
@@ -110,6 +111,9 @@ static void launch(ga_kernel kernel, const void *args, ga_launch_shape shape) {
     uint32_t threads = GA_MIN(shape.items + GA_DIV_UP(shape.tiles, 4 * GA_TILES_PER_TAKE), nthreads);
     if (shape.max_blocks)
         threads = GA_MIN(threads, shape.max_blocks);
+
+    /* A busy machine can take any time over a kernel, so this is only a place for faults. */
+    ga_watch_end(ga_watch_begin());
     run_on_pool(kernels[kernel], args, threads);
 }
 

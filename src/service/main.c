@@ -17,6 +17,7 @@
 #include "service/cache.h"
 #include "service/job.h"
 #include "service/search.h"
+#include "service/watch.h"
 
 typedef struct {
     ga_peer *peer; /* NULL once a job has taken it over */
@@ -49,6 +50,8 @@ static void converse(void *argument) {
     ga_peer_greet(self->peer);
     bool planning = false;
     while (ga_peer_receive(self->peer, &message)) {
+        const bool starts = message.type == GA_MSG_START || message.type == GA_MSG_SEARCH;
+        ga_arm_fault(starts ? ((const ga_request *)self->peer->segment->memory)->fault : (ga_fault){0});
         switch (message.type) {
         case GA_MSG_JOIN:
             ga_job_join(self->peer, message.value);
@@ -161,7 +164,7 @@ int main(int argc, char **argv) {
     mallopt(M_MMAP_THRESHOLD, 16 << 20);
     mallopt(M_TRIM_THRESHOLD, 32 << 20);
     mallopt(M_ARENA_MAX, 8);
-    if (!ga_start_thread(watch_lifeline, NULL))
+    if (!ga_start_thread(watch_lifeline, NULL) || !ga_start_thread(ga_watch, NULL))
         die("start a thread");
     for (int listener = listen_alone();;) {
         int connected = accept4(listener, NULL, NULL, SOCK_CLOEXEC);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "service/cache.h"
+#include "service/watch.h"
 
 static ga_device gpu = {.id = GA_DEVICE_GPU}, cpu = {.id = GA_DEVICE_CPU};
 static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
@@ -18,7 +19,9 @@ static void open_devices(const ga_request *request, bool wants_gpu) {
         ga_cpu_open(&cpu.driver);
     cpu_open = true;
     if (wants_gpu && !gpu_tried) {
+        const uint32_t token = ga_watch_begin();
         gpu_open = ga_cuda_open(&gpu.driver, (int)request->gpu, no_gpu_reason, sizeof no_gpu_reason);
+        ga_watch_end(token);
         gpu_tried = true;
     }
     pthread_mutex_unlock(&opening);
@@ -69,7 +72,8 @@ void *ga_buffer_allocate(ga_device *device, ga_buffer *buffer, size_t bytes, boo
     for (;;) {
         uint64_t used = atomic_fetch_add(&device->used, bytes);
         bool within_limit = used + bytes <= device->limit;
-        if (within_limit && (buffer->data = device->driver.allocate(bytes, zeroed)))
+        if (within_limit && !ga_allocation_is_refused() &&
+            (buffer->data = device->driver.allocate(bytes, zeroed)))
             break;
         device->used -= bytes;
         if (bytes <= device->limit && ga_cache_evict_oldest(device, UINT64_MAX))
