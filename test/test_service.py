@@ -10,6 +10,7 @@ from pathlib import Path
 from test.harness.answers import gpuagg_nodes, query_in_mode
 from test.harness.case import ClusterTest, workers
 from test.harness.cluster import wait_until
+from test.harness.install import pg_major
 
 QUERY = "SELECT k, count(*), sum(v) FROM t GROUP BY k ORDER BY k"
 
@@ -167,6 +168,18 @@ class Cancel(ServiceTest):
             self.while_feeding("require", terminate)
         self.assert_offloads(QUERY, self.other)
         self.assertEqual(self.service_pid(), pid)
+
+    def test_waits_show_in_pg_stat_activity(self):
+        self.assert_offloads(QUERY)
+        event = "GpuaggService" if pg_major() >= 17 else "Extension"
+        waiting = (
+            f"SELECT FROM pg_stat_activity WHERE (pid, wait_event) = ({self.db.pid}, '{event}')"
+        )
+        with ThreadPoolExecutor(1) as pool:
+            with self.service_stopped():
+                running = pool.submit(self.db.rows, QUERY)
+                wait_until(lambda: self.other.rows(waiting), "the backend shows its wait", 30)
+            self.assertEqual(running.result(), self.want)
 
     def test_statement_timeout_while_the_service_does_not_answer(self):
         for residency in ("off", "on"):

@@ -82,9 +82,18 @@ void ga_set_failure(GaConnection *connection, ga_status status, const char *form
     va_end(arguments);
 }
 
+static uint32 wait_event(void) {
+#if PG_VERSION_NUM >= 170000
+    static uint32 event;
+    return event ? event : (event = WaitEventExtensionNew("GpuaggService"));
+#else
+    return PG_WAIT_EXTENSION;
+#endif
+}
+
 static void wait_for(int socket, int events, long timeout_ms) {
     if (WaitLatchOrSocket(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | events, socket, timeout_ms,
-                          PG_WAIT_EXTENSION) &
+                          wait_event()) &
         WL_LATCH_SET)
         ResetLatch(MyLatch);
     CHECK_FOR_INTERRUPTS();
