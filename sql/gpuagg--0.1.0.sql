@@ -133,13 +133,13 @@ DECLARE
     metric record;
 BEGIN
     FOR indexed IN VALUES
-        ('text', 'gpuagg_text_ops'), ('int2[]', 'gpuagg_int2_array_ops'), ('int4[]', 'gpuagg_int4_array_ops'),
-        ('int8[]', 'gpuagg_int8_array_ops'), ('text[]', 'gpuagg_text_array_ops')
+        ('text', 'gpuagg_text'), ('int2[]', 'gpuagg_int2_array'), ('int4[]', 'gpuagg_int4_array'),
+        ('int8[]', 'gpuagg_int8_array'), ('text[]', 'gpuagg_text_array')
     LOOP
         FOR metric IN VALUES
             ('<~>', 'gpuagg_jaccard_distance', '<~>'), ('<#>', 'gpuagg_overlap_distance', '<#>'),
             ('<=>', 'gpuagg_cosine_distance', '<=>'), ('<~>>', 'gpuagg_contains_distance', '<<~>'),
-            ('<<~>', 'gpuagg_contained_distance', '<~>>')
+            ('<<~>', 'gpuagg_contained_distance', '<~>>'), ('<|>', 'gpuagg_aligned_distance', '<|>')
         LOOP
             EXECUTE pg_catalog.format(
                 'CREATE FUNCTION %2$I(%3$s, %3$s) RETURNS real AS ''MODULE_PATHNAME'' '
@@ -152,13 +152,21 @@ BEGIN
             'OPERATOR 20 <~> FOR ORDER BY pg_catalog.float_ops, OPERATOR 21 <#> FOR ORDER BY pg_catalog.float_ops, '
             'OPERATOR 40 <=> FOR ORDER BY pg_catalog.float_ops, OPERATOR 41 <~>> FOR ORDER BY pg_catalog.float_ops, '
             'OPERATOR 42 <<~> FOR ORDER BY pg_catalog.float_ops %s',
-            indexed.column2, indexed.column1,
+            pg_catalog.concat(indexed.column2, '_ops'), indexed.column1,
             CASE WHEN indexed.column1 <> 'text' THEN
                 ', OPERATOR 50 pg_catalog.@> (anyarray, anyarray), OPERATOR 51 pg_catalog.<@ (anyarray, anyarray), '
                 'OPERATOR 52 pg_catalog.&& (anyarray, anyarray)' END);
+        EXECUTE pg_catalog.format(
+            'CREATE OPERATOR CLASS %I FOR TYPE %s USING gpuagg AS OPERATOR 44 <|> FOR ORDER BY pg_catalog.float_ops',
+            pg_catalog.concat(indexed.column2, '_sequence_ops'), indexed.column1);
     END LOOP;
 END
 $$;
+
+CREATE FUNCTION gpuagg_edit_distance(text, text) RETURNS real
+AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 25;
+CREATE OPERATOR <!> (LEFTARG = text, RIGHTARG = text, FUNCTION = gpuagg_edit_distance, COMMUTATOR = <!>);
+CREATE OPERATOR CLASS gpuagg_edit_ops FOR TYPE text USING gpuagg AS OPERATOR 43 <!> FOR ORDER BY pg_catalog.float_ops;
 
 CREATE FUNCTION gpuagg_topk(
     index regclass, queries text[], k integer, max_distance real DEFAULT NULL,

@@ -47,14 +47,19 @@ struct GaBuilder {
     MemoryContext memory;
     terms_hash *terms;
     Pair *rows;
-    uint32 *postings; /* each row's terms; once inverted, each term's rows */
+    uint32 *postings; /* each row's terms; once inverted, each term's rows or slots */
     uint32 nrows, npostings;
     size_t row_capacity, posting_capacity;
     uint64 oldest;
+    ga_list_layout layout;
 };
 
 uint64 ga_weight_limit(int kilobytes) {
     return Min((uint64)kilobytes * 1024, ga_weight(GA_MAX_SEGMENT_ROWS - 1, 0, 0));
+}
+
+static ga_list_layout layout_of(Relation index) {
+    return ga_index_form(index) == GA_TOKEN_SEQUENCE ? GA_LAYOUT_SLOTS : GA_LAYOUT_ROWS;
 }
 
 GaBuilder *ga_builder_create(GaWriter *writer) {
@@ -66,7 +71,8 @@ GaBuilder *ga_builder_create(GaWriter *writer) {
                            .terms = terms_create(memory, 1024, NULL),
                            .rows = MemoryContextAlloc(memory, 0),
                            .postings = MemoryContextAlloc(memory, 0),
-                           .oldest = writer->manifest.meta.serial};
+                           .oldest = writer->manifest.meta.serial,
+                           .layout = layout_of(writer->index)};
     return builder;
 }
 
@@ -112,7 +118,8 @@ ga_segment ga_read_segment(Relation index, const GaSegmentEntry *entry, bool who
     ga_blob image = entry->blobs[GA_BLOB_IMAGE];
     ga_segment_header header;
     if (BlockNumberIsValid(ga_blob_read(index, &image, 0, sizeof header, &header)) ||
-        !ga_header_is_sound(&header, image.bytes) || header.rows != entry->rows)
+        !ga_header_is_sound(&header, image.bytes) || header.rows != entry->rows ||
+        header.layout != layout_of(index))
         ga_raise_corrupt(index, image.block);
     if (!whole)
         image.bytes = (uint32)ga_segment_front_bytes(&header);
@@ -120,25 +127,44 @@ ga_segment ga_read_segment(Relation index, const GaSegmentEntry *entry, bool who
                          entry->dead_rows ? ga_blob_read_whole(index, &entry->blobs[GA_BLOB_DEAD]) : NULL);
 }
 
-/* The part of the builder's postings that one of a segment's rows has yet to fill. */
+#define NO_TERM PG_UINT32_MAX
+
+/* The part of the builder's postings that one of a segment's rows has, and how much of it is filled. */
 typedef struct {
-    uint32 next, end;
+    uint32 first, count, filled;
 } Gap;
+
+/* Returns the row, or one that the segment does not have. A list's slots ascend, so its shelf only moves on.
+ */
+static uint32 find_slot(const ga_segment *segment, ga_shelf *shelf, uint32 slot, uint32 *place) {
+    while (shelf->bits < GA_SHELVES && slot >= ga_first_slot(shelf, shelf->end_row))
+        *shelf = ga_next_shelf(segment, *shelf);
+    *place = (slot - shelf->first_slot) % (1u << shelf->bits);
+    return shelf->first_row + ((slot - shelf->first_slot) >> shelf->bits);
+}
 
 static bool add_list(GaBuilder *builder, const ga_segment *segment, const ga_directory_entry *entry,
                      Gap *gaps) {
     const ga_list list = ga_segment_list(segment, entry);
-    uint32 rows[GA_PACKET_ROWS], term = PG_UINT32_MAX;
+    const bool slots = builder->layout == GA_LAYOUT_SLOTS;
+    ga_shelf shelf = slots ? ga_first_shelf(segment) : (ga_shelf){0};
+    uint32 values[GA_PACKET_ROWS], term = NO_TERM, place = 0;
     for (uint32 p = 0; p <= ga_skip_count(list.count); p++) {
         const ga_packet packet = ga_list_packet(&list, p);
-        for (uint32 i = 0, count = ga_decode_packet(NULL, &packet, rows); i < count; i++) {
-            if (rows[i] < segment->header.rows && ga_row_is_dead(segment, rows[i]))
-                continue;
-            if (rows[i] >= segment->header.rows || gaps[rows[i]].next == gaps[rows[i]].end)
+        for (uint32 i = 0, count = ga_decode_packet(NULL, &packet, values); i < count; i++) {
+            const uint32 row = slots ? find_slot(segment, &shelf, values[i], &place) : values[i];
+            if (row >= segment->header.rows)
                 return false;
-            if (term == PG_UINT32_MAX)
+            if (ga_row_is_dead(segment, row))
+                continue;
+            Gap *gap = &gaps[row];
+            place = slots ? place : gap->filled;
+            if (place >= gap->count || (slots && builder->postings[gap->first + place] != NO_TERM))
+                return false;
+            if (term == NO_TERM)
                 term = number_of(builder, entry->token);
-            builder->postings[gaps[rows[i]].next++] = term;
+            builder->postings[gap->first + place] = term;
+            gap->filled++;
         }
     }
     return true;
@@ -150,11 +176,13 @@ static bool add_postings(GaBuilder *builder, const ga_segment *segment, const Ga
     for (uint32 row = 0; row < segment->header.rows; row++) {
         if (ga_row_is_dead(segment, row))
             continue;
-        gaps[row].next =
+        gaps[row].first =
             reserve_row(builder, ga_key(ga_row_length(segment, row), ga_row_position(segment, row)));
-        gaps[row].end = builder->npostings;
+        gaps[row].count = builder->npostings - gaps[row].first;
         if (builder->npostings > most_postings)
             return false;
+        for (uint32 p = gaps[row].first; builder->layout == GA_LAYOUT_SLOTS && p < builder->npostings; p++)
+            builder->postings[p] = NO_TERM;
     }
     for (uint32 t = 0; t < segment->header.tokens; t++) {
         CHECK_FOR_INTERRUPTS();
@@ -163,7 +191,7 @@ static bool add_postings(GaBuilder *builder, const ga_segment *segment, const Ga
             return false;
     }
     for (uint32 row = 0; row < segment->header.rows; row++)
-        if (gaps[row].next != gaps[row].end)
+        if (gaps[row].filled != gaps[row].count)
             return false;
     return true;
 }
@@ -200,11 +228,13 @@ static uint32 *invert(GaBuilder *builder, uint32 nterms) {
         next[builder->postings[p] + 1]++;
     for (uint32 t = 0; t < nterms; t++)
         next[t + 1] += next[t];
-    for (uint32 row = 0; row < builder->nrows; row++) {
+    for (uint32 row = 0, slot = 0; row < builder->nrows; row++) {
+        const uint32 count = ga_row_word_tokens(builder->rows[row].key);
         const uint32 *terms = builder->postings + builder->rows[row].value;
         __builtin_prefetch(builder->postings + builder->rows[Min(row + 8, builder->nrows - 1)].value);
-        for (uint32 t = 0, count = ga_row_word_tokens(builder->rows[row].key); t < count; t++)
-            inverted[next[terms[t]]++] = row;
+        for (uint32 t = 0; t < count; t++)
+            inverted[next[terms[t]]++] = builder->layout == GA_LAYOUT_SLOTS ? slot + t : row;
+        slot += 1u << ga_shelf_for(count);
     }
     pfree(builder->postings);
     builder->postings = inverted;
@@ -222,7 +252,8 @@ static ga_segment_header describe_rows(const GaBuilder *builder, uint32 nterms) 
         .rows = builder->nrows,
         .tokens = nterms,
         .length_bits = (uint32)ga_bit_length(ga_row_word_length(builder->rows[builder->nrows - 1].key)),
-        .position_bits = (uint32)ga_bit_length(last - first)};
+        .position_bits = (uint16)ga_bit_length(last - first),
+        .layout = builder->layout};
 }
 
 /* Chooses each list's codec and place. */
@@ -239,6 +270,12 @@ static ga_directory_entry *plan_lists(const GaBuilder *builder, const Pair *toke
         directory[t].shape = count << GA_CODEC_BITS | codec;
     }
     return directory;
+}
+
+static void mark_shelves(const GaBuilder *builder, uint32 *ends) {
+    for (uint32 shelf = 0, row = 0; shelf < GA_SHELVES; ends[shelf++] = row)
+        while (row < builder->nrows && ga_shelf_for(ga_row_word_tokens(builder->rows[row].key)) == shelf)
+            row++;
 }
 
 static void write_segment(GaBuilder *builder) {
@@ -258,6 +295,8 @@ static void write_segment(GaBuilder *builder) {
         ga_write_bits((uint8 *)segment.positions, row * header.position_bits,
                       ga_key_position(word) - header.first_position);
     }
+    if (builder->layout == GA_LAYOUT_SLOTS)
+        mark_shelves(builder, (uint32 *)ga_shelf_ends(&segment));
     for (uint32 t = 0; t < nterms; t++) {
         const ga_list list = ga_segment_list(&segment, &directory[t]);
         ga_encode_list(list.codec, builder->postings + starts[tokens[t].value], list.count,

@@ -1,14 +1,19 @@
-/* The functions behind the distances between sets of tokens. */
+/* The functions behind the distances that are not pg_trgm's. */
 #include "index/tokens.h"
 
 #include "fmgr.h"
+#include "mb/pg_wchar.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
+#include "utils/varlena.h"
 
 #include "core/search/key.h"
 
 /* Short enough that copying one for each row costs little. */
 #define REMEMBERED_BYTES 65536
+
+/* Edit distance takes a step for each pair of characters, and cannot be cancelled meanwhile. */
+#define MOST_EDIT_PAIRS 100000000
 
 /* One argument is usually the same from call to call. */
 typedef struct {
@@ -38,14 +43,14 @@ static Call *call_state(FmgrInfo *function) {
     return function->fn_extra = call;
 }
 
-static const GaTokens *tokens_of(FunctionCallInfo fcinfo, int side) {
+static const GaTokens *tokens_of(FunctionCallInfo fcinfo, int side, GaTokenForm form) {
     Call *call = call_state(fcinfo->flinfo);
     Operand *operand = &call->operands[side];
     const char *value = (const char *)PG_GETARG_VARLENA_PP(side);
     const int bytes = (int)VARSIZE_ANY(value);
     if (bytes != operand->value.len || memcmp(value, operand->value.data, bytes) != 0) {
         resetStringInfo(&operand->value);
-        ga_tokenize(&operand->tokens, PointerGetDatum(value), call->type, PG_GET_COLLATION());
+        ga_tokenize(&operand->tokens, PointerGetDatum(value), call->type, PG_GET_COLLATION(), form);
         if (bytes <= REMEMBERED_BYTES)
             appendBinaryStringInfo(&operand->value, value, bytes);
     }
@@ -53,7 +58,7 @@ static const GaTokens *tokens_of(FunctionCallInfo fcinfo, int side) {
 }
 
 static Datum distance(FunctionCallInfo fcinfo, ga_metric metric) {
-    const GaTokens *row = tokens_of(fcinfo, 0), *probe = tokens_of(fcinfo, 1);
+    const GaTokens *row = tokens_of(fcinfo, 0, GA_TOKEN_SET), *probe = tokens_of(fcinfo, 1, GA_TOKEN_SET);
     const uint32 shared = ga_shared_tokens(row->items, row->count, probe->items, probe->count);
     PG_RETURN_FLOAT4(ga_distance(metric, shared, probe->count, row->count));
 }
@@ -81,4 +86,24 @@ Datum gpuagg_contains_distance(PG_FUNCTION_ARGS) {
 PG_FUNCTION_INFO_V1(gpuagg_contained_distance);
 Datum gpuagg_contained_distance(PG_FUNCTION_ARGS) {
     return distance(fcinfo, GA_METRIC_CONTAINED);
+}
+
+PG_FUNCTION_INFO_V1(gpuagg_aligned_distance);
+Datum gpuagg_aligned_distance(PG_FUNCTION_ARGS) {
+    const GaTokens *a = tokens_of(fcinfo, 0, GA_TOKEN_SEQUENCE), *b = tokens_of(fcinfo, 1, GA_TOKEN_SEQUENCE);
+    const uint32 aligned = ga_aligned_tokens(a->items, a->count, b->items, b->count);
+    PG_RETURN_FLOAT4(ga_distance(GA_METRIC_OVERLAP, aligned, b->count, a->count));
+}
+
+PG_FUNCTION_INFO_V1(gpuagg_edit_distance);
+Datum gpuagg_edit_distance(PG_FUNCTION_ARGS) {
+    const text *left = PG_GETARG_TEXT_PP(0), *right = PG_GETARG_TEXT_PP(1);
+    const char *a = VARDATA_ANY(left), *b = VARDATA_ANY(right);
+    const int a_bytes = (int)VARSIZE_ANY_EXHDR(left), b_bytes = (int)VARSIZE_ANY_EXHDR(right);
+    if ((int64)a_bytes * b_bytes > MOST_EDIT_PAIRS &&
+        (int64)pg_mbstrlen_with_len(a, a_bytes) * pg_mbstrlen_with_len(b, b_bytes) > MOST_EDIT_PAIRS)
+        ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+                errmsg("texts are too long for edit distance"),
+                errdetail("The product of their lengths can be at most %d.", MOST_EDIT_PAIRS));
+    PG_RETURN_FLOAT4((float4)varstr_levenshtein(a, a_bytes, b, b_bytes, 1, 1, 1, true));
 }

@@ -8,7 +8,8 @@ static void flush_full_pages(GaWriter *writer) {
     UnlockReleaseBuffer(ga_lock_meta(writer->index, BUFFER_LOCK_SHARE, &meta));
     if (meta.tail_first == meta.tail_last)
         return;
-    const GaTail tail = ga_tail_read(writer->index, meta.tail_first, meta.tail_last);
+    const GaTail tail =
+        ga_tail_read(writer->index, meta.tail_first, meta.tail_last, ga_tail_width(writer->index));
     GaBuilder *builder = ga_builder_create(writer);
     for (const uint64 *row = tail.words; row < tail.end; row = ga_tail_next(row))
         ga_builder_add_row(builder, *row, row + 1);

@@ -29,6 +29,8 @@ static const struct {
     {GA_STRATEGY_COSINE, {GA_ROLE_DISTANCE, GA_METRIC_COSINE}},
     {GA_STRATEGY_CONTAINS_DISTANCE, {GA_ROLE_DISTANCE, GA_METRIC_CONTAINS}},
     {GA_STRATEGY_CONTAINED_DISTANCE, {GA_ROLE_DISTANCE, GA_METRIC_CONTAINED}},
+    {GA_STRATEGY_EDITS, {GA_ROLE_BOUND, GA_METRIC_EDITS}},
+    {GA_STRATEGY_ALIGNED, {GA_ROLE_DISTANCE, GA_METRIC_OVERLAP}},
     {GA_STRATEGY_CONTAINS, {GA_ROLE_NEAREST, GA_METRIC_CONTAINS}},
     {GA_STRATEGY_CONTAINED, {GA_ROLE_NEAREST, GA_METRIC_CONTAINED}},
     {GA_STRATEGY_INTERSECTS, {GA_ROLE_RELATED, GA_METRIC_OVERLAP}},
@@ -84,6 +86,11 @@ void ga_read_query(GaQuery *query, Relation index, int strategy, Datum argument)
         read_match(query, index, strategy, argument);
     else
         ga_tokenize_for_index(&query->tokens, argument, index);
+    if (strategy == GA_STRATEGY_ALIGNED && query->tokens.count > GA_MAX_ALIGNED_TOKENS)
+        ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+                errmsg("probe has too many trigrams or elements for index \"%s\"",
+                       RelationGetRelationName(index)),
+                errdetail("It has %u, and the limit is %d.", query->tokens.count, GA_MAX_ALIGNED_TOKENS));
     if (op->role == GA_ROLE_THRESHOLD)
         apply_threshold(query, strategy);
 

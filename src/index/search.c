@@ -54,6 +54,7 @@ void ga_search(const GaSearch *search) {
     MemoryContext memory =
         AllocSetContextCreate(CurrentMemoryContext, "gpuagg search", ALLOCSET_DEFAULT_SIZES);
     MemoryContext outer = MemoryContextSwitchTo(memory);
+    const uint32 width = ga_tail_width(search->index);
     BlockNumber changed = InvalidBlockNumber;
     for (uint64 serial = 0;; MemoryContextReset(memory)) {
         GaManifest manifest;
@@ -63,7 +64,7 @@ void ga_search(const GaSearch *search) {
         TestForOldSnapshot(search->snapshot, search->index, BufferGetPage(meta));
 #endif
         const GaTail tail =
-            ga_tail_read(search->index, manifest.meta.tail_first, manifest.meta.tail_last + 1);
+            ga_tail_read(search->index, manifest.meta.tail_first, manifest.meta.tail_last + 1, width);
         UnlockReleaseBuffer(meta);
         if (BlockNumberIsValid(changed) && manifest.meta.serial == serial)
             ga_raise_corrupt(search->index, changed);

@@ -11,7 +11,7 @@ typedef struct {
     ga_metric metric;
     uint32 k, nprobes, ntokens;
     const ga_probe *probes;
-    const uint64 *tokens; /* each probe's ascending */
+    const uint64 *tokens; /* each probe's as GaTokens has them */
     uint64 *keys;         /* the answer: k for each probe, in order, filled up with GA_NO_KEY */
 } GaSearch;
 

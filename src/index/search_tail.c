@@ -13,6 +13,7 @@ static inline uint32 sieve_place(uint64 token) {
 static uint32 find_rows(const GaSearch *search, const ga_probe *probe, const GaTail *tail, uint64 to,
                         uint64 *found) {
     const uint64 *tokens = search->tokens + probe->first_token;
+    const bool aligned = ga_index_form(search->index) == GA_TOKEN_SEQUENCE;
     uint8 sieve[1 << SIEVE_BITS] = {0};
     uint32 nfound = 0;
     for (uint32 t = 0; t < probe->ntokens; t++)
@@ -24,7 +25,9 @@ static uint32 find_rows(const GaSearch *search, const ga_probe *probe, const GaT
             shared += sieve[sieve_place(row[1 + t])];
         if (ga_grade(search->metric, Min(shared, probe->ntokens), probe->ntokens, length) > ga_key_grade(to))
             continue;
-        shared = shared ? ga_shared_tokens(tokens, probe->ntokens, row + 1, count) : 0;
+        shared =
+            shared ? (aligned ? ga_aligned_tokens : ga_shared_tokens)(tokens, probe->ntokens, row + 1, count)
+                   : 0;
         const uint64 key =
             ga_key(ga_grade(search->metric, shared, probe->ntokens, length), ga_key_position(*row));
         if (key >= probe->from && key <= to)

@@ -2,8 +2,8 @@
 
 #include "access/generic_xlog.h"
 
-static uint32 token_width(Relation index) {
-    return ga_token_width(index->rd_opcintype[0]);
+uint32 ga_tail_width(Relation index) {
+    return ga_index_form(index) == GA_TOKEN_GRAMS ? sizeof(uint64) : ga_token_width(index->rd_opcintype[0]);
 }
 
 static Buffer lock_tail_page(Relation index, uint64 number, int mode) {
@@ -33,8 +33,7 @@ static bool read_rows(GaTail *tail, const char *at, const char *end, uint32 widt
     return at == end;
 }
 
-GaTail ga_tail_read(Relation index, uint64 first, uint64 end) {
-    const uint32 width = token_width(index);
+GaTail ga_tail_read(Relation index, uint64 first, uint64 end, uint32 width) {
     GaTail tail = {.words = palloc((end - first) * (GA_PAGE_ROOM / width) * sizeof(uint64))};
     tail.end = tail.words;
     for (uint64 number = first; number < end; number++) {
@@ -48,7 +47,7 @@ GaTail ga_tail_read(Relation index, uint64 first, uint64 end) {
 }
 
 static size_t row_bytes(Relation index, const GaTokens *tokens) {
-    return sizeof(uint64) + (tokens ? (size_t)tokens->count * token_width(index) : 0);
+    return sizeof(uint64) + (tokens ? (size_t)tokens->count * ga_tail_width(index) : 0);
 }
 
 bool ga_tail_can_hold(Relation index, const GaTokens *tokens) {
@@ -98,7 +97,7 @@ static uint32 append_to_last(Relation index, const char *row, size_t bytes) {
 uint32 ga_tail_append(Relation index, const GaTokens *tokens, uint64 position) {
     char row[GA_PAGE_ROOM + sizeof(uint64)];
     const uint64 word = ga_row_word(tokens, position);
-    const size_t bytes = row_bytes(index, tokens), width = token_width(index);
+    const size_t bytes = row_bytes(index, tokens), width = ga_tail_width(index);
     memcpy(row, &word, sizeof word);
     for (uint32 t = 0; tokens && t < tokens->count; t++)
         memcpy(row + sizeof word + t * width, &tokens->items[t], sizeof(uint64));

@@ -28,8 +28,11 @@ static inline const uint64 *ga_tail_next(const uint64 *row) {
     return row + 1 + ga_row_word_tokens(*row);
 }
 
+/* The bytes of a token. It may read the catalogs, so no page is to be locked. */
+uint32 ga_tail_width(Relation index);
+
 /* Reads the pages numbered from `first` and before `end`. The caller's locks must keep them from reuse. */
-GaTail ga_tail_read(Relation index, uint64 first, uint64 end);
+GaTail ga_tail_read(Relation index, uint64 first, uint64 end, uint32 width);
 
 bool ga_tail_can_hold(Relation index, const GaTokens *tokens);
 

@@ -5,9 +5,11 @@
 #include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "core/search/key.h"
+#include "index/handler.h"
 
 #define MAX_INDEXED_MEGABYTES 32
 
@@ -57,8 +59,19 @@ void ga_make_distinct(GaTokens *tokens, bool trigrams) {
     tokens->count = kept;
 }
 
+/* Only a set can still shrink, so the others are refused as soon as they are too long. */
+static void check_length(const GaTokens *tokens) {
+    if (tokens->form != GA_TOKEN_SET && tokens->count > GA_MAX_TOKENS)
+        ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+                errmsg("value is too long for gpuagg to compare"),
+                tokens->form == GA_TOKEN_GRAMS
+                    ? errdetail("The limit is %d characters.", (GA_MAX_TOKENS - 1) / 2)
+                    : errdetail("The limit is %d trigrams or elements.", GA_MAX_TOKENS));
+}
+
 void ga_tokens_grow(GaTokens *tokens) {
-    if (tokens->count >= 1 << 16)
+    check_length(tokens);
+    if (tokens->form == GA_TOKEN_SET && tokens->count >= 1 << 16)
         ga_make_distinct(tokens, false);
     if (tokens->count <= tokens->capacity / 2)
         return;
@@ -96,16 +109,37 @@ static void add_elements(GaTokens *tokens, ArrayType *array, Oid collation) {
     array_free_iterator(iterator);
 }
 
-void ga_tokenize(GaTokens *tokens, Datum value, Oid type, Oid collation) {
+void ga_tokenize(GaTokens *tokens, Datum value, Oid type, Oid collation, GaTokenForm form) {
     void *plain = type == TEXTOID ? PG_DETOAST_DATUM_PACKED(value) : PG_DETOAST_DATUM(value);
     tokens->count = 0;
-    if (type == TEXTOID)
+    tokens->form = form;
+    if (form == GA_TOKEN_GRAMS)
+        ga_add_grams(tokens, VARDATA_ANY(plain), VARSIZE_ANY_EXHDR(plain));
+    else if (type == TEXTOID)
         ga_add_trigrams(tokens, VARDATA_ANY(plain), VARSIZE_ANY_EXHDR(plain));
     else
         add_elements(tokens, plain, collation);
-    ga_make_distinct(tokens, type == TEXTOID);
+    if (form == GA_TOKEN_SET)
+        ga_make_distinct(tokens, type == TEXTOID);
+    check_length(tokens);
     if (plain != DatumGetPointer(value))
         pfree(plain);
+}
+
+GaTokenForm ga_family_form(Oid family, Oid type) {
+    if (type == TEXTOID && OidIsValid(get_opfamily_member(family, type, type, GA_STRATEGY_EDITS)))
+        return GA_TOKEN_GRAMS;
+    return OidIsValid(get_opfamily_member(family, type, type, GA_STRATEGY_ALIGNED)) ? GA_TOKEN_SEQUENCE
+                                                                                    : GA_TOKEN_SET;
+}
+
+GaTokenForm ga_index_form(Relation index) {
+    if (!index->rd_amcache) {
+        const GaTokenForm form = ga_family_form(index->rd_opfamily[0], index->rd_opcintype[0]);
+        index->rd_amcache = MemoryContextAlloc(index->rd_indexcxt, sizeof form);
+        *(GaTokenForm *)index->rd_amcache = form;
+    }
+    return *(const GaTokenForm *)index->rd_amcache;
 }
 
 void ga_tokenize_for_index(GaTokens *tokens, Datum value, Relation index) {
@@ -113,7 +147,7 @@ void ga_tokenize_for_index(GaTokens *tokens, Datum value, Relation index) {
         ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
                 errmsg("value is too long for index \"%s\"", RelationGetRelationName(index)),
                 errdetail("The limit is %d MB.", MAX_INDEXED_MEGABYTES));
-    ga_tokenize(tokens, value, index->rd_opcintype[0], index->rd_indcollation[0]);
+    ga_tokenize(tokens, value, index->rd_opcintype[0], index->rd_indcollation[0], ga_index_form(index));
     if (tokens->count > GA_MAX_TOKENS)
         ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
                 errmsg("value has too many distinct trigrams or elements for index \"%s\"",
@@ -130,4 +164,18 @@ uint32 ga_shared_tokens(const uint64 *a, uint32 a_count, const uint64 *b, uint32
         b += y <= x;
     }
     return shared;
+}
+
+uint32 ga_aligned_tokens(const uint64 *a, uint32 a_count, const uint64 *b, uint32 b_count) {
+    uint32 best = 0;
+    for (uint32 diagonal = 1; diagonal < a_count + b_count; diagonal++) {
+        const uint32 a_first = diagonal - Min(diagonal, b_count), b_first = b_count - Min(diagonal, b_count);
+        const uint32 overlap = Min(a_count - a_first, b_count - b_first);
+        uint32 same = 0;
+        for (uint32 i = 0; i < overlap && overlap > best; i++)
+            same += a[a_first + i] == b[b_first + i];
+        best = Max(best, same);
+        CHECK_FOR_INTERRUPTS();
+    }
+    return best;
 }

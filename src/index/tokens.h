@@ -1,19 +1,29 @@
-/* A value as the set of tokens that distances are measured over. */
+/* A value as the tokens that distances are measured over. */
 #ifndef GA_TOKENS_H
 #define GA_TOKENS_H
 
 #include "extension/compat.h"
 
+typedef enum {
+    GA_TOKEN_SET,     /* of text, its trigrams; of an array, its elements that are not NULL */
+    GA_TOKEN_GRAMS,   /* a text's characters and their pairs */
+    GA_TOKEN_SEQUENCE /* those of the set, but in the value's order and with repeats */
+} GaTokenForm;
+
 /* It can be filled again and again, and grows in the memory context that it was made in. */
 typedef struct {
-    uint64 *items; /* distinct and ascending */
+    uint64 *items; /* distinct and ascending, unless they are a sequence */
     uint32 count, capacity;
+    GaTokenForm form;
 } GaTokens;
 
 GaTokens ga_tokens_create(void);
 
-/* Of text, its trigrams; of an array, its elements that are not NULL. */
-void ga_tokenize(GaTokens *tokens, Datum value, Oid type, Oid collation);
+void ga_tokenize(GaTokens *tokens, Datum value, Oid type, Oid collation, GaTokenForm form);
+
+/* It follows from the operators of the class. */
+GaTokenForm ga_family_form(Oid family, Oid type);
+GaTokenForm ga_index_form(Relation index);
 
 /* The same for an index's values and probes, which must be within its limits. */
 void ga_tokenize_for_index(GaTokens *tokens, Datum value, Relation index);
@@ -23,7 +33,10 @@ uint32 ga_token_width(Oid type);
 
 uint32 ga_shared_tokens(const uint64 *a, uint32 a_count, const uint64 *b, uint32 b_count);
 
-/* Makes room for more. To do so it may sort those that are there, and drop repeats. */
+/* The most places at which two sequences agree, at any one shift. */
+uint32 ga_aligned_tokens(const uint64 *a, uint32 a_count, const uint64 *b, uint32 b_count);
+
+/* Makes room for more. To do so it may sort those of a set, and drop repeats. */
 void ga_tokens_grow(GaTokens *tokens);
 
 static inline void ga_tokens_add(GaTokens *tokens, uint64 token) {
@@ -37,6 +50,8 @@ void ga_add_trigrams(GaTokens *tokens, const char *text, size_t bytes);
 
 /* The same for one word, or for a part of one that need not be where it starts or ends. */
 void ga_add_word(GaTokens *tokens, const char *word, size_t bytes, bool starts, bool ends);
+
+void ga_add_grams(GaTokens *tokens, const char *text, size_t bytes);
 
 bool ga_is_word_character(const char *at, size_t bytes);
 

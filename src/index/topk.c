@@ -236,6 +236,11 @@ Datum gpuagg_topk(PG_FUNCTION_ARGS) {
     if (PG_ARGISNULL(2) || PG_GETARG_INT32(2) < 0 || PG_GETARG_INT32(2) > MAX_K)
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("k must be between 0 and %d", MAX_K));
     Call call = {.access = ga_open_access(PG_GETARG_OID(0)), .k = PG_GETARG_UINT32(2), .to = GA_NO_KEY};
+    if (ga_index_form(call.access.index) != GA_TOKEN_SET)
+        ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+                errmsg("index \"%s\" does not serve the operator <~>",
+                       RelationGetRelationName(call.access.index)),
+                errhint("Use ORDER BY and LIMIT in a LATERAL subquery."));
     const float4 most = PG_ARGISNULL(3) ? 1 : PG_GETARG_FLOAT4(3);
     if (!PG_ARGISNULL(3))
         call.to = ga_key(most < 1 ? (uint32)(Max(most, 0) * GA_GRADE_UNRELATED) : GA_GRADE_UNRELATED,

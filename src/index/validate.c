@@ -19,7 +19,7 @@ static bool complain(Form_pg_opclass class, const char *problem) {
     return false;
 }
 
-static bool is_valid_operator(Form_pg_amop member) {
+static bool is_valid_operator(Form_pg_amop member, Oid indexed) {
     const GaOperator *op = ga_find_operator(member->amopstrategy);
     const Oid type = member->amoplefttype;
     if (!op || member->amoprighttype != type)
@@ -27,6 +27,11 @@ static bool is_valid_operator(Form_pg_amop member) {
     if (member->amopstrategy >= GA_STRATEGY_CONTAINS ? type != ANYARRAYOID
         : member->amopstrategy < GA_STRATEGY_JACCARD ? type != TEXTOID
                                                      : !ga_token_width(type))
+        return false;
+    const GaTokenForm form = member->amopstrategy == GA_STRATEGY_EDITS     ? GA_TOKEN_GRAMS
+                             : member->amopstrategy == GA_STRATEGY_ALIGNED ? GA_TOKEN_SEQUENCE
+                                                                           : GA_TOKEN_SET;
+    if (form != ga_family_form(member->amopfamily, type == ANYARRAYOID ? indexed : type))
         return false;
     if (op->role != GA_ROLE_DISTANCE && op->role != GA_ROLE_BOUND)
         return member->amoppurpose == AMOP_SEARCH &&
@@ -45,7 +50,7 @@ bool ga_validate(Oid operator_class) {
     for (int i = 0; i < operators->n_members; i++) {
         Form_pg_amop member = (Form_pg_amop)GETSTRUCT(&operators->members[i]->tuple);
         any |= member->amoplefttype == class->opcintype;
-        if (!is_valid_operator(member))
+        if (!is_valid_operator(member, class->opcintype))
             valid = complain(class, psprintf("has operator %s, which does not fit strategy %d",
                                              format_operator(member->amopopr), member->amopstrategy));
     }

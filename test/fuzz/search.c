@@ -109,6 +109,8 @@ static void search_patched_image(input *in) {
     static corpus originals[CODEC_CHOICES];
     for (int c = 0; c < CODEC_CHOICES && !originals[c].image; c++) {
         originals[c] = draw_corpus(600, 8, 0, 100);
+        if (c % 3 == 1)
+            corpus_make_sequences(&originals[c]);
         corpus_encode(&originals[c], codec_choices[c]);
     }
     const corpus *original = &originals[take(in, 1) % CODEC_CHOICES];

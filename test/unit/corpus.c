@@ -56,6 +56,36 @@ corpus draw_corpus(uint32_t nrows, uint32_t most_tokens, uint64_t first, uint64_
     return self;
 }
 
+void corpus_make_sequences(corpus *self) {
+    for (uint32_t r = 0; r < self->nrows; r++)
+        self->rows[r].sequence = true;
+}
+
+/* How many of the set's tokens come before this one. */
+static uint32_t place_of(const token_set *set, uint32_t number) {
+    uint32_t place = (uint32_t)__builtin_popcountll(set->bits[number / 64] & (GA_BIT(number % 64) - 1));
+    for (uint32_t w = 0; w < number / 64; w++)
+        place += (uint32_t)__builtin_popcountll(set->bits[w]);
+    return place;
+}
+
+static uint32_t count_aligned(const token_set *a, const token_set *b) {
+    uint16_t at_shift[2 * VOCABULARY] = {0};
+    uint32_t best = 0;
+    for (uint32_t w = 0; w < VOCABULARY / 64; w++) {
+        for (uint64_t both = a->bits[w] & b->bits[w]; both; both &= both - 1) {
+            const uint32_t t = w * 64 + (uint32_t)ga_trailing_zeros(both);
+            const uint32_t count = ++at_shift[VOCABULARY + place_of(a, t) - place_of(b, t)];
+            best = GA_MAX(best, count);
+        }
+    }
+    return best;
+}
+
+static uint32_t shelf_of(const corpus_row *row) {
+    return ga_shelf_for(count_shared(&row->tokens, &row->tokens));
+}
+
 static int compare_rows(const void *left, const void *right) {
     const corpus_row *a = left, *b = right;
     const uint64_t x = ga_key(length_of(a), a->position), y = ga_key(length_of(b), b->position);
@@ -72,7 +102,8 @@ static ga_segment_header describe_rows(const corpus *self) {
                                .rows = self->nrows,
                                .length_bits =
                                    (uint32_t)ga_bit_length(length_of(&self->rows[self->nrows - 1])),
-                               .position_bits = (uint32_t)ga_bit_length(last - first)};
+                               .position_bits = (uint16_t)ga_bit_length(last - first),
+                               .layout = self->rows->sequence ? GA_LAYOUT_SLOTS : GA_LAYOUT_ROWS};
 }
 
 /* Fills the directory, and the lists unless they are NULL. Returns how many tokens the rows have. */
@@ -81,8 +112,12 @@ static uint32_t encode_lists(const corpus *self, uint32_t choice, ga_directory_e
     uint32_t *postings = malloc(self->nrows * sizeof *postings), ntokens = 0;
     for (uint32_t t = 0; t < VOCABULARY; t++) {
         uint32_t count = 0, codec = choice;
-        for (uint32_t r = 0; r < self->nrows; r++) {
+        for (uint32_t r = 0, slot = 0; r < self->nrows; r++) {
             postings[count] = r;
+            if (self->rows[r].sequence) {
+                postings[count] = slot + place_of(&self->rows[r].tokens, t);
+                slot += 1u << shelf_of(&self->rows[r]);
+            }
             count += has_token(&self->rows[r].tokens, t);
         }
         if (count == 0)
@@ -112,6 +147,8 @@ void corpus_encode(corpus *self, uint32_t codec) {
         ga_write_bits((uint8_t *)segment.lengths, r * header.length_bits, length_of(row));
         ga_write_bits((uint8_t *)segment.positions, r * header.position_bits,
                       row->position - header.first_position);
+        for (uint32_t shelf = shelf_of(row); row->sequence && shelf < GA_SHELVES; shelf++)
+            ((uint32_t *)ga_shelf_ends(&segment))[shelf] = r + 1;
         if (row->dead) {
             self->dead[r / 8] |= 1 << r % 8;
             self->dead_bytes = GA_DIV_UP(self->nrows, 8);
@@ -129,10 +166,14 @@ void corpus_free(corpus *self) {
 uint64_t expected_key(const corpus_row *row, const token_set *probe, ga_metric metric) {
     if (row->null)
         return ga_key(GA_GRADE_NULL, row->position);
-    const uint32_t shared = count_shared(&row->tokens, probe), own = length_of(row) - 1,
-                   asked = count_shared(probe, probe);
+    const uint32_t shared = (row->sequence ? count_aligned : count_shared)(&row->tokens, probe),
+                   own = length_of(row) - 1, asked = count_shared(probe, probe);
     if (metric == GA_METRIC_OVERLAP)
         return ga_key(GA_GRADE_UNRELATED - shared, row->position);
+    if (metric == GA_METRIC_EDITS) {
+        const uint32_t by_length = (uint32_t)abs((int)own - (int)asked) / 2;
+        return ga_key(GA_MAX(by_length, (GA_MAX(own, asked) - shared + 2) / 3), row->position);
+    }
     const float wholes[GA_METRICS] = {[GA_METRIC_JACCARD] = (float)(own + asked - shared),
                                       [GA_METRIC_COSINE] = sqrtf((float)(own * asked)),
                                       [GA_METRIC_CONTAINS] = (float)asked,

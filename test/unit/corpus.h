@@ -19,6 +19,8 @@ typedef struct {
     token_set tokens;
     uint64_t position;
     bool null, dead;
+    bool sequence; /* its tokens, and a probe's, are aligned in ascending order; all of a corpus's rows agree
+                    */
 } corpus_row;
 
 typedef struct {
@@ -40,6 +42,8 @@ uint32_t list_tokens(const token_set *set, uint64_t *tokens);
 
 /* A few rows are NULL, and a few empty. Their positions start at `first`, and are at most `gap` apart. */
 corpus draw_corpus(uint32_t nrows, uint32_t most_tokens, uint64_t first, uint64_t gap);
+
+void corpus_make_sequences(corpus *self);
 
 /* Reorders the rows. */
 void corpus_encode(corpus *self, uint32_t codec);

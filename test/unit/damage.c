@@ -48,6 +48,7 @@ static bool impossible_sizes_are_refused(void) {
     EXPECT(is_refused_with(&rows, &header->tokens, UINT32_MAX));
     EXPECT(is_refused_with(&rows, &header->length_bits, 33));
     EXPECT(is_refused_with(&rows, &header->position_bits, GA_POSITION_BITS + 1));
+    EXPECT(is_refused_with(&rows, &header->position_bits, header->position_bits | GA_LAYOUTS << 16));
     EXPECT(is_refused_with(&rows, &first->shape, 0));
     EXPECT(is_refused_with(&rows, &first->shape, (header->rows + 1) << GA_CODEC_BITS));
     EXPECT(is_refused_with(&rows, &first->offset, UINT32_MAX));
@@ -74,6 +75,8 @@ static bool random_damage_is_refused_or_harmless(void) {
     uint32_t outcomes[MISBEHAVED + 1] = {0};
     for (int c = 0; c < CODEC_CHOICES; c++) {
         corpus rows = draw_corpus(1500, 20, 0, 2), copy;
+        if (c % 3 == 1)
+            corpus_make_sequences(&rows);
         corpus_encode(&rows, codec_choices[c]);
         copy = rows;
         copy.image = malloc(rows.image_bytes);

@@ -246,6 +246,24 @@ static bool long_lists_are_read_only_where_they_matter(void) {
     return true;
 }
 
+/* Short rows fill several passes over one shelf, and the longest need wide counters. */
+static bool sequences_are_aligned(void) {
+    static const struct {
+        uint32_t rows, most_tokens;
+    } cases[] = {{1, 5}, {5000, 9}, {500, 100}, {100, 1500}};
+    for (size_t c = 0; c < COUNT_OF(cases); c++) {
+        corpus rows = draw_corpus(cases[c].rows, cases[c].most_tokens, 0, 2);
+        corpus_make_sequences(&rows);
+        rows.rows[draw_below(rows.nrows)].dead = c > 0;
+        corpus_encode(&rows, codec_choices[draw_below(CODEC_CHOICES)]);
+        const test_probe *probes = draw_probes(&rows, 4, cases[c].most_tokens);
+        for (uint32_t k = 3; k <= 300; k *= 100)
+            EXPECT(checked_search(&(test_search_request){&rows, probes, 1, 4, k, GA_METRIC_OVERLAP}));
+        corpus_free(&rows);
+    }
+    return true;
+}
+
 static bool requests_past_the_limits_are_refused(void) {
     corpus rows = draw_corpus(10, 4, 0, 1);
     corpus_encode(&rows, GA_CODEC_AUTO);
@@ -273,5 +291,6 @@ void test_search(void) {
     RUN(both_bounds_are_included);
     RUN(a_full_buffer_is_retried);
     RUN(long_lists_are_read_only_where_they_matter);
+    RUN(sequences_are_aligned);
     RUN(requests_past_the_limits_are_refused);
 }

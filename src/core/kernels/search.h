@@ -7,7 +7,7 @@
 #define GA_KERNELS_SEARCH_H
 
 #include "core/kernels/sort.h"
-#include "core/search/count.h"
+#include "core/search/align.h"
 
 /* The same in all of a block's threads, but for the postings that each found. */
 typedef struct {
@@ -27,7 +27,11 @@ GA_INLINE uint32_t ga_most_shared(const ga_hunt *hunt, const ga_band *band) {
 
 GA_INLINE bool ga_could_qualify(const ga_hunt *hunt, const ga_band *band, uint64_t first_position,
                                 uint32_t shared) {
-    const uint32_t grade = ga_grade(hunt->args->metric, shared, hunt->ntokens, GA_MAX(band->least_length, 1));
+    /* At a given count, the shortest row is best, or by edits the one most nearly as long as the probe. */
+    const uint32_t ideal =
+        hunt->args->metric == GA_METRIC_EDITS ? GA_MIN(hunt->ntokens + 1, band->most_length) : 0;
+    const uint32_t length = GA_MAX(band->least_length, ideal);
+    const uint32_t grade = ga_grade(hunt->args->metric, shared, hunt->ntokens, GA_MAX(length, 1));
     return ga_key(grade, first_position) <= hunt->to;
 }
 
@@ -106,12 +110,13 @@ GA_INLINE uint32_t ga_count_candidates(const ga_hunt *hunt) {
 
 /* When the candidates overflow, each thread offers the row that did not fit again, under a tighter bound. */
 GA_INLINE void ga_search_band(ga_hunt *hunt, const ga_worker *worker, const ga_segment *segment,
-                              const ga_band *band, uint32_t bits) {
+                              const ga_band *band, uint32_t bits, const ga_alignment *alignment) {
     const uint32_t k = hunt->args->k, room = GA_CANDIDATE_ROOM(k);
     const uint64_t first_position = segment->header.first_position;
-    ga_pass pass = {hunt->local, segment, band->first_row, band->rows, bits, 0};
+    ga_pass pass = ga_pass_over(hunt->local, segment, band->first_row, band->rows, bits);
     uint32_t least = ga_least_shared(hunt, band, first_position), row = worker->thread * (64 / bits);
-    bool offering = ga_count_band(&pass, worker, hunt->tokens, hunt->ntokens, least);
+    bool offering = alignment ? ga_align_band(&pass, worker, alignment, hunt->tokens, hunt->ntokens, least)
+                              : ga_count_band(&pass, worker, hunt->tokens, hunt->ntokens, least);
     hunt->postings += pass.postings;
     while (offering) {
         row = ga_offer_rows(hunt, &pass, row, least);
@@ -124,6 +129,25 @@ GA_INLINE void ga_search_band(ga_hunt *hunt, const ga_worker *worker, const ga_s
     }
 }
 
+/* Takes the band's rows on each shelf, as many at a time as their diagonals have room. */
+GA_INLINE void ga_search_shelves(ga_hunt *hunt, const ga_worker *worker, const ga_segment *segment,
+                                 const ga_band *band) {
+    for (ga_shelf shelf = ga_first_shelf(segment); shelf.bits < GA_SHELVES;
+         shelf = ga_next_shelf(segment, shelf)) {
+        const uint32_t end = GA_MIN(shelf.end_row, band->first_row + band->rows);
+        ga_band part = *band;
+        part.most_length = GA_MIN(band->most_length, (1u << shelf.bits) + 1);
+        const ga_alignment plan = ga_plan_alignment(shelf, GA_MAX(part.most_length, 1) - 1, hunt->ntokens);
+        for (part.first_row = GA_MAX(shelf.first_row, band->first_row);
+             part.first_row < end &&
+             ga_could_qualify(hunt, &part, segment->header.first_position, ga_most_shared(hunt, &part));
+             part.first_row += part.rows) {
+            part.rows = GA_MIN(end - part.first_row, ga_rows_at_once(&plan));
+            ga_search_band(hunt, worker, segment, &part, 32, &plan);
+        }
+    }
+}
+
 GA_INLINE void ga_visit_band(ga_hunt *hunt, const ga_worker *worker, ga_band band) {
     const ga_segment *segment = &hunt->args->segments[band.segment];
     const uint32_t most = ga_most_shared(hunt, &band), end = band.first_row + band.rows;
@@ -131,13 +155,17 @@ GA_INLINE void ga_visit_band(ga_hunt *hunt, const ga_worker *worker, ga_band ban
         return;
     if (ga_key_grade(hunt->from) == GA_GRADE_NULL && band.least_length > 0)
         return;
+    if (segment->header.layout == GA_LAYOUT_SLOTS) {
+        ga_search_shelves(hunt, worker, segment, &band);
+        return;
+    }
     if (most <= GA_NARROW_COUNT) {
-        ga_search_band(hunt, worker, segment, &band, 8);
+        ga_search_band(hunt, worker, segment, &band, 8, NULL);
         return;
     }
     for (; band.first_row < end; band.first_row += GA_BAND_ROWS / 4) {
         band.rows = GA_MIN(end - band.first_row, GA_BAND_ROWS / 4);
-        ga_search_band(hunt, worker, segment, &band, 32);
+        ga_search_band(hunt, worker, segment, &band, 32, NULL);
     }
 }
 

@@ -12,10 +12,23 @@
 typedef struct {
     ga_search_local *local;
     const ga_segment *segment;
+    uint64_t *counters;
     uint32_t first_row, rows;
     uint32_t bits; /* in a counter: 8 or 32 */
     uint64_t postings;
+
+    /* In an aligned pass, first_row is the first of so many slots, and `rows` counts diagonals. */
+    bool aligned;
+    uint32_t slots, slot_bits;
+    uint32_t pitch;  /* diagonals for each row */
+    uint32_t window; /* the first one that has a counter */
 } ga_pass;
+
+GA_INLINE ga_pass ga_pass_over(ga_search_local *local, const ga_segment *segment, uint32_t first_row,
+                               uint32_t rows, uint32_t bits) {
+    const ga_pass pass = {local, segment, local->counters, first_row, rows, bits, 0, false, 0, 0, 0, 0};
+    return pass;
+}
 
 GA_INLINE uint32_t ga_counter_words(const ga_pass *pass) {
     return GA_DIV_UP(pass->rows * pass->bits, 64);
@@ -35,24 +48,36 @@ GA_INLINE uint64_t ga_counter_bias(const ga_pass *pass, uint32_t least) {
     return ga_top_bits(pass) - ga_in_each_counter(pass, least);
 }
 
-GA_INLINE ga_span ga_find_span(const ga_pass *pass, uint64_t token) {
-    ga_span span = {{NULL, 0, 0, 0}, 0, 0};
+/* For a token that has so many after it in the probe. */
+GA_INLINE ga_span ga_find_span(const ga_pass *pass, uint64_t token, uint32_t after) {
+    ga_span span = {{NULL, 0, 0, 0}, 0, 0, after - pass->window};
+    uint32_t from = 0, end = pass->rows;
+    if (pass->aligned) {
+        from = pass->window - GA_MIN(after, pass->window);
+        end = pass->rows < pass->pitch ? GA_MIN(pass->window + pass->rows, pass->slots) : pass->slots;
+    }
     const ga_directory_entry *entry = ga_segment_find(pass->segment, token);
     if (entry) {
         span.list = ga_segment_list(pass->segment, entry);
-        span.first = ga_list_seek(&span.list, pass->first_row);
-        const uint32_t last = ga_list_seek(&span.list, pass->first_row + pass->rows - 1);
+        span.first = ga_list_seek(&span.list, pass->first_row + from);
+        const uint32_t last = ga_list_seek(&span.list, pass->first_row + end - 1);
         span.count = GA_MAX(last, span.first) - span.first + 1;
     }
     return span;
 }
 
-GA_INLINE void ga_count_packet(const ga_pass *pass, const ga_worker *worker, const ga_packet *packet) {
+GA_INLINE void ga_count_packet(const ga_pass *pass, const ga_worker *worker, const ga_packet *packet,
+                               uint32_t shift) {
     uint32_t rows[GA_LANE_VALUES];
-    uint64_t *counters = pass->local->counters;
+    uint64_t *counters = pass->counters;
     const uint32_t count = ga_decode_packet(worker, packet, rows), first = pass->first_row, size = pass->rows;
-    GA_EACH_VALUE (i, count)
-        ga_local_increment(counters, rows[i] - first, pass->bits, i < count && rows[i] - first < size);
+    GA_EACH_VALUE (i, count) {
+        const uint32_t offset = rows[i] - first, row = offset >> pass->slot_bits;
+        const uint32_t at =
+            pass->aligned ? row * pass->pitch + (offset - (row << pass->slot_bits)) + shift : offset;
+        ga_local_increment(counters, at, pass->bits,
+                           i < count && at < size && (!pass->aligned || offset < pass->slots));
+    }
 }
 
 GA_INLINE ga_packet ga_packet_of_lane(ga_packet packet, uint32_t lane) {
@@ -76,11 +101,12 @@ GA_INLINE void ga_count_spans(ga_pass *pass, const ga_worker *worker, const ga_s
         ga_packet own = {NULL, 0, 0, 0, 0, 0};
         if (s < nspans)
             own = ga_list_packet(&spans[s].list, spans[s].first + turn);
+        const uint32_t shift = pass->aligned && s < nspans ? spans[s].shift : 0;
         pass->postings += own.count;
         found = ga_lanes_sum(s < nspans);
         for (uint32_t lane = 0; lane < found; lane++) {
             const ga_packet packet = ga_packet_of_lane(own, lane);
-            ga_count_packet(pass, worker, &packet);
+            ga_count_packet(pass, worker, &packet, pass->aligned ? (uint32_t)ga_lanes_from(shift, lane) : 0);
         }
     }
     ga_block_sync();
@@ -103,7 +129,7 @@ GA_INLINE bool ga_any_row_has(const ga_pass *pass, const ga_worker *worker, uint
     const uint64_t bias = ga_counter_bias(pass, least);
     uint64_t hits = 0;
     for (uint32_t w = worker->thread, words = ga_counter_words(pass); w < words; w += GA_BLOCK_THREADS)
-        hits |= pass->local->counters[w] + bias;
+        hits |= pass->counters[w] + bias;
     return ga_block_any(hits & ga_top_bits(pass));
 }
 
@@ -116,12 +142,12 @@ GA_INLINE bool ga_count_band(ga_pass *pass, const ga_worker *worker, const uint6
                              uint32_t least) {
     ga_search_local *local = pass->local;
     for (uint32_t w = worker->thread, words = ga_counter_words(pass); w < words; w += GA_BLOCK_THREADS)
-        local->counters[w] = 0;
+        pass->counters[w] = 0;
 
     /* The last batch is a full one, so that it has the most lists to choose from. */
     for (uint32_t nspans = ntokens ? (ntokens - 1) % GA_SPANS + 1 : 0;; tokens += nspans, nspans = GA_SPANS) {
         for (uint32_t s = worker->thread; s < nspans; s += GA_BLOCK_THREADS)
-            local->spans[s] = ga_find_span(pass, tokens[s]);
+            local->spans[s] = ga_find_span(pass, tokens[s], ntokens - 1 - s);
         ga_block_sync();
         ntokens -= nspans;
         const uint32_t later = ntokens > 0 ? 0 : GA_MIN(least * 3 / 8, nspans / 2);

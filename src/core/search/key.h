@@ -9,8 +9,11 @@
 
 #include "core/base.h"
 
-/* The most distinct tokens in an indexed value or a probe. */
+/* The most tokens in an indexed value or a probe. */
 #define GA_MAX_TOKENS 500000
+
+/* The most in a probe that is aligned with rows. The time that it can take grows with the square of this. */
+#define GA_MAX_ALIGNED_TOKENS 500
 
 #define GA_POSITION_BITS 39
 #define GA_LAST_POSITION (GA_BIT(GA_POSITION_BITS) - 1)
@@ -28,6 +31,7 @@ typedef enum {
     GA_METRIC_COSINE,
     GA_METRIC_CONTAINS,  /* the share of the probe's tokens that the row lacks */
     GA_METRIC_CONTAINED, /* the share of the row's tokens that the probe lacks */
+    GA_METRIC_EDITS,     /* no more than the edit distance, if the tokens are characters and their pairs */
     GA_METRICS
 } ga_metric;
 
@@ -40,6 +44,12 @@ GA_INLINE float ga_similarity(uint32_t metric, uint32_t shared, uint32_t probe_t
     const float whole = metric == GA_METRIC_COSINE ? sqrtf((float)probe_tokens * (float)row_tokens)
                                                    : (float)(probe_tokens + row_tokens - shared);
     return shared ? (float)shared / whole : 0.0f;
+}
+
+/* A character comes with two tokens, and an edit takes away at most three. */
+GA_INLINE uint32_t ga_least_edits(uint32_t shared, uint32_t a, uint32_t b) {
+    const uint32_t most = GA_MAX(a, b);
+    return GA_MAX((most - GA_MIN(a, b)) / 2, GA_DIV_UP(most - shared, 3));
 }
 
 /* A count is negated as an integer, since a float would give -0. */
@@ -55,6 +65,8 @@ GA_INLINE uint32_t ga_grade(uint32_t metric, uint32_t shared, uint32_t probe_tok
         return GA_GRADE_NULL;
     if (metric == GA_METRIC_OVERLAP)
         return GA_GRADE_UNRELATED - shared;
+    if (metric == GA_METRIC_EDITS)
+        return ga_least_edits(shared, probe_tokens, GA_MAX(length - 1, shared));
     return (uint32_t)(ga_distance(metric, shared, probe_tokens, GA_MAX(length - 1, shared)) *
                       (float)GA_GRADE_UNRELATED);
 }
@@ -62,7 +74,7 @@ GA_INLINE uint32_t ga_grade(uint32_t metric, uint32_t shared, uint32_t probe_tok
 GA_INLINE float ga_grade_distance(uint32_t metric, uint32_t grade) {
     if (metric == GA_METRIC_OVERLAP)
         return (float)grade - (float)GA_GRADE_UNRELATED;
-    return (float)grade / (float)GA_GRADE_UNRELATED;
+    return metric == GA_METRIC_EDITS ? (float)grade : (float)grade / (float)GA_GRADE_UNRELATED;
 }
 
 GA_INLINE uint64_t ga_key(uint32_t grade, uint64_t position) {

@@ -39,7 +39,7 @@ typedef struct {
     const ga_segment *segments;
     const ga_band *bands; /* by their most_length */
     ga_probe *probes;
-    const uint64_t *tokens; /* distinct within a probe */
+    const uint64_t *tokens; /* distinct within a probe, unless the lists hold slots */
     uint64_t *found;
     uint32_t nbands, nprobes, parts, k, metric;
 } ga_search_args;
@@ -48,6 +48,7 @@ typedef struct {
 typedef struct {
     ga_list list;
     uint32_t first, count;
+    uint32_t shift; /* from a place in a row to its diagonal's counter */
 } ga_span;
 
 #define GA_SPANS 64

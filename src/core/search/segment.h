@@ -5,6 +5,7 @@
  *   ga_segment_header
  *   ga_directory_entry for each token, in ascending order, and one more for the end of the last list
  *   each row's length, and then each row's position less the first, as fields of fixed width
+ *   where each shelf ends, if the lists hold slots
  *   the lists
  *
  * Rows are numbered in order of length, so that a search can pass over those too short or too long to matter.
@@ -19,10 +20,26 @@
 #define GA_MAX_SEGMENT_ROWS (UINT32_C(1) << 22)
 #define GA_MAX_IMAGE_BYTES (UINT32_C(1) << 29)
 
+/* What the lists hold. */
+typedef enum {
+    GA_LAYOUT_ROWS,
+    GA_LAYOUT_SLOTS, /* a slot is a row and a place in its sequence of tokens */
+    GA_LAYOUTS
+} ga_list_layout;
+
+/* The rows on shelf n have 2^n slots each, the fewest that will do. Slots are numbered in order of row. */
+#define GA_SHELVES 20
+
+typedef struct {
+    uint32_t first_row, end_row, first_slot;
+    uint32_t bits; /* its number */
+} ga_shelf;
+
 typedef struct {
     uint64_t first_position;
     uint32_t rows, tokens;
-    uint32_t length_bits, position_bits;
+    uint32_t length_bits;
+    uint16_t position_bits, layout;
 } ga_segment_header;
 
 typedef struct {
@@ -43,11 +60,15 @@ GA_INLINE uint64_t ga_fields_bytes(uint64_t rows, uint32_t width) {
     return GA_DIV_UP(rows * width, 64) * 8;
 }
 
+GA_INLINE uint32_t ga_shelves_bytes(const ga_segment_header *header) {
+    return header->layout == GA_LAYOUT_SLOTS ? GA_SHELVES * sizeof(uint32_t) : 0;
+}
+
 /* Everything before the lists. */
 GA_INLINE uint64_t ga_segment_front_bytes(const ga_segment_header *header) {
     return sizeof *header + (header->tokens + UINT64_C(1)) * sizeof(ga_directory_entry) +
            ga_fields_bytes(header->rows, header->length_bits) +
-           ga_fields_bytes(header->rows, header->position_bits);
+           ga_fields_bytes(header->rows, header->position_bits) + ga_shelves_bytes(header);
 }
 
 GA_INLINE ga_segment ga_segment_at(const ga_segment_header *header, const uint8_t *image,
@@ -79,6 +100,31 @@ GA_INLINE bool ga_row_is_dead(const ga_segment *segment, uint32_t row) {
     return segment->dead && segment->dead[row / 8] >> row % 8 & 1;
 }
 
+GA_INLINE uint32_t ga_shelf_for(uint32_t tokens) {
+    return (uint32_t)ga_bit_length(GA_MAX(tokens, 1) - 1);
+}
+
+GA_INLINE const uint32_t *ga_shelf_ends(const ga_segment *segment) {
+    return (const uint32_t *)segment->lists - GA_SHELVES;
+}
+
+GA_INLINE uint32_t ga_first_slot(const ga_shelf *shelf, uint32_t row) {
+    return shelf->first_slot + ((row - shelf->first_row) << shelf->bits);
+}
+
+GA_INLINE ga_shelf ga_first_shelf(const ga_segment *segment) {
+    const ga_shelf first = {0, ga_shelf_ends(segment)[0], 0, 0};
+    return first;
+}
+
+/* After the last, it gives one whose number is GA_SHELVES. */
+GA_INLINE ga_shelf ga_next_shelf(const ga_segment *segment, ga_shelf shelf) {
+    const uint32_t end = ga_shelf_ends(segment)[GA_MIN(shelf.bits + 1, GA_SHELVES - 1)];
+    const ga_shelf next = {shelf.end_row, GA_MAX(end, shelf.end_row), ga_first_slot(&shelf, shelf.end_row),
+                           shelf.bits + 1};
+    return next;
+}
+
 /* NULL if no row has the token. */
 GA_INLINE const ga_directory_entry *ga_segment_find(const ga_segment *segment, uint64_t token) {
     const ga_directory_entry *entry = segment->directory;
@@ -98,7 +144,7 @@ GA_INLINE ga_list ga_segment_list(const ga_segment *segment, const ga_directory_
  */
 
 GA_INLINE bool ga_header_is_sound(const ga_segment_header *header, uint64_t image_bytes) {
-    return header->rows > 0 && header->rows <= GA_MAX_SEGMENT_ROWS &&
+    return header->rows > 0 && header->rows <= GA_MAX_SEGMENT_ROWS && header->layout < GA_LAYOUTS &&
            header->length_bits <= (uint32_t)ga_bit_length(GA_MAX_TOKENS + 1) &&
            header->position_bits <= GA_POSITION_BITS && header->first_position <= GA_LAST_POSITION &&
            image_bytes <= GA_MAX_IMAGE_BYTES && ga_segment_front_bytes(header) <= image_bytes;
@@ -107,7 +153,8 @@ GA_INLINE bool ga_header_is_sound(const ga_segment_header *header, uint64_t imag
 GA_INLINE bool ga_list_is_sound(const ga_segment *segment, const ga_directory_entry *entry,
                                 uint64_t image_bytes) {
     const uint32_t count = entry->shape >> GA_CODEC_BITS;
-    if (count == 0 || count > segment->header.rows || entry->offset > entry[1].offset ||
+    if (count == 0 || (count > segment->header.rows && segment->header.layout == GA_LAYOUT_ROWS) ||
+        entry->offset > entry[1].offset ||
         entry[1].offset > image_bytes - ga_segment_front_bytes(&segment->header) ||
         ga_packets_offset(entry->offset, count) > entry[1].offset)
         return false;
