@@ -17,6 +17,7 @@ from typing import Any
 from bench import clickbench, h2o, names, overhead, tpch
 from bench.checksum import Checksum
 from bench.loading import row_count, server_settings
+from bench.measures import MeasureSections
 from bench.modes import MODES, ModeSections
 from bench.queries import QuerySections, offloadable, postgres_session
 from bench.report import Report
@@ -34,7 +35,7 @@ GROUPS = {
     "similarity": ["search", "codecs", "inserts"],
 }
 H2O_SECTIONS = ["load", *GROUPS["main"], "overhead", *GROUPS["writers"]]
-GROUPS["all"] = [*H2O_SECTIONS, *GROUPS["similarity"], "tpch", "clickbench"]
+GROUPS["all"] = [*H2O_SECTIONS, *GROUPS["similarity"], "measures", "tpch", "clickbench"]
 QUERIES = [*h2o.QUERIES, *tpch.QUERIES, *clickbench.QUERIES]
 
 
@@ -103,7 +104,7 @@ def data_bytes(args: argparse.Namespace) -> int:
     total = 0
     if wants(args, H2O_SECTIONS):
         total += args.rows * h2o.BYTES_PER_ROW
-    if wants(args, GROUPS["similarity"]):
+    if wants(args, [*GROUPS["similarity"], "measures"]):
         total += names.data_bytes(args) + args.pair_rows * names.BYTES_PER_PAIR
     if "tpch" in args.sections:
         total += int(args.scale * tpch.BYTES)
@@ -182,6 +183,7 @@ def run_similarity(args: argparse.Namespace, cluster: Cluster, report: Report) -
             (sections.singles, ["search"]),
             (sections.batches, ["search"]),
             (sections.codecs, ["codecs"]),
+            (MeasureSections(cluster, report, table, args.devices).measures, ["measures"]),
             (sections.inserts, ["inserts"]),
         ]:
             if wants(args, wanted_by):
@@ -215,7 +217,7 @@ def run_benchmark(args: argparse.Namespace, cluster: Cluster) -> int:
     report = Report(setup, args.json)
     if wants(args, H2O_SECTIONS):
         run_h2o(args, cluster, report)
-    if wants(args, GROUPS["similarity"]):
+    if wants(args, [*GROUPS["similarity"], "measures"]):
         run_similarity(args, cluster, report)
     if "tpch" in args.sections:
         report.setup["scale"] = args.scale
