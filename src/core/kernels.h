@@ -40,6 +40,7 @@
     X(rank_histogram, ga_rank_args, 256)                                                                     \
     X(rank_split, ga_rank_args, 256)                                                                         \
     X(emit, ga_emit_args, 256)                                                                               \
+    X(align, ga_search_args, 256)                                                                            \
     X(search, ga_search_args, 256)
 
 typedef enum {

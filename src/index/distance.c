@@ -92,7 +92,7 @@ PG_FUNCTION_INFO_V1(gpuagg_aligned_distance);
 Datum gpuagg_aligned_distance(PG_FUNCTION_ARGS) {
     const GaTokens *a = tokens_of(fcinfo, 0, GA_TOKEN_SEQUENCE), *b = tokens_of(fcinfo, 1, GA_TOKEN_SEQUENCE);
     const uint32 aligned = ga_aligned_tokens(a->items, a->count, b->items, b->count);
-    PG_RETURN_FLOAT4(ga_distance(GA_METRIC_OVERLAP, aligned, b->count, a->count));
+    PG_RETURN_FLOAT4(ga_distance(GA_METRIC_ALIGNED, aligned, b->count, a->count));
 }
 
 PG_FUNCTION_INFO_V1(gpuagg_edit_distance);

@@ -71,7 +71,11 @@ static void search_segment(const GaSearch *search, const ga_segment *segment, ui
                                      .k = search->k,
                                      .metric = search->metric};
         CHECK_FOR_INTERRUPTS();
-        ga_kernel_search(&args, &(ga_worker){.local = local, .taken = &(uint32){0}});
+        ga_worker worker = {.local = local, .taken = &(uint32){0}};
+        if (search->metric == GA_METRIC_ALIGNED)
+            ga_kernel_align(&args, &worker);
+        else
+            ga_kernel_search(&args, &worker);
         ga_merge_keys(best, found, search->k);
     }
 }

@@ -13,7 +13,7 @@ static inline uint32 sieve_place(uint64 token) {
 static uint32 find_rows(const GaSearch *search, const ga_probe *probe, const GaTail *tail, uint64 to,
                         uint64 *found) {
     const uint64 *tokens = search->tokens + probe->first_token;
-    const bool aligned = ga_index_form(search->index) == GA_TOKEN_SEQUENCE;
+    const bool aligned = search->metric == GA_METRIC_ALIGNED;
     uint8 sieve[1 << SIEVE_BITS] = {0};
     uint32 nfound = 0;
     for (uint32 t = 0; t < probe->ntokens; t++)

@@ -182,7 +182,7 @@ static uint32_t run_kernel(search *self) {
                 ga_fail(GA_CANNOT_RUN, "the search was cancelled");
         }
         args.nprobes = GA_MIN(nprobes - done, driver->search_blocks * ITEMS_PER_BLOCK);
-        driver->launch(GA_KERNEL_search, &args,
+        driver->launch(args.metric == GA_METRIC_ALIGNED ? GA_KERNEL_align : GA_KERNEL_search, &args,
                        (ga_launch_shape){.items = args.nprobes * args.parts,
                                          .local_bytes = GA_SEARCH_LOCAL_BYTES(args.k)});
         self->device->launches++;

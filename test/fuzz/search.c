@@ -82,7 +82,8 @@ static void search(const ga_segment *segment, uint32_t choices) {
                                  .parts = 1,
                                  .k = k,
                                  .metric = (choices >> 8) % GA_METRICS};
-    ga_kernel_search(&args, &(ga_worker){.local = local, .taken = &(uint32_t){0}});
+    ga_hunt_probes(&args, &(ga_worker){.local = local, .taken = &(uint32_t){0}},
+                   args.metric == GA_METRIC_ALIGNED);
     for (uint32_t i = 1; i < k; i++)
         require(found[i - 1] <= found[i]);
     free(local);

@@ -168,7 +168,7 @@ uint64_t expected_key(const corpus_row *row, const token_set *probe, ga_metric m
         return ga_key(GA_GRADE_NULL, row->position);
     const uint32_t shared = (row->sequence ? count_aligned : count_shared)(&row->tokens, probe),
                    own = length_of(row) - 1, asked = count_shared(probe, probe);
-    if (metric == GA_METRIC_OVERLAP)
+    if (metric == GA_METRIC_OVERLAP || metric == GA_METRIC_ALIGNED)
         return ga_key(GA_GRADE_UNRELATED - shared, row->position);
     if (metric == GA_METRIC_EDITS) {
         const uint32_t by_length = (uint32_t)abs((int)own - (int)asked) / 2;

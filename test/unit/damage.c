@@ -15,7 +15,8 @@ static outcome search_damaged(const corpus *segment) {
     test_probe probe = {.tokens = draw_tokens(40), .to = GA_NO_KEY};
     if (draw_below(4) == 0)
         memset(&probe.tokens, 0xFF, sizeof probe.tokens);
-    const test_search_request search = {segment, &probe, 1, 1, 10, draw_below(GA_METRICS)};
+    const ga_metric metric = segment->rows->sequence ? GA_METRIC_ALIGNED : draw_below(GA_METRICS);
+    const test_search_request search = {segment, &probe, 1, 1, 10, metric};
     ga_message failure;
     const uint64_t *found = ask_service(&search, &failure);
     if (!found)

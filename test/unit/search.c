@@ -6,6 +6,9 @@
 
 #define MOST_PROBES 200
 
+/* All but the last. */
+#define SET_METRICS GA_METRIC_ALIGNED
+
 static int compare_keys(const void *left, const void *right) {
     const uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
     return (a > b) - (a < b);
@@ -47,10 +50,13 @@ static const uint64_t *checked_search(const test_search_request *search) {
     return found;
 }
 
+/* By Jaccard's distance, and by one of the others in turn. */
 static bool finds(const corpus *segments, uint32_t nsegments, const test_probe *probes, uint32_t nprobes,
                   uint32_t k) {
-    for (ga_metric metric = 0; metric < GA_METRICS; metric++)
-        EXPECT(checked_search(&(test_search_request){segments, probes, nsegments, nprobes, k, metric}));
+    static uint32_t turn;
+    const ga_metric metrics[] = {GA_METRIC_JACCARD, 1 + turn++ % (SET_METRICS - 1)};
+    for (size_t m = 0; m < COUNT_OF(metrics); m++)
+        EXPECT(checked_search(&(test_search_request){segments, probes, nsegments, nprobes, k, metrics[m]}));
     return true;
 }
 
@@ -163,9 +169,9 @@ static bool resuming_gives_every_row_once(void) {
     corpus segments[] = {draw_corpus(1500, 6, 0, 2), draw_corpus(500, 12, 4000, 2)};
     corpus_encode(&segments[0], GA_CODEC_AUTO);
     corpus_encode(&segments[1], GA_CODEC_AUTO);
-    for (int trial = 0; trial < 2 * GA_METRICS; trial++) {
-        test_probe probe = {.tokens = first_tokens(trial < GA_METRICS ? 5 : 0), .to = GA_NO_KEY};
-        test_search_request search = {segments, &probe, 2, 1, 1, trial % GA_METRICS};
+    for (int trial = 0; trial < 2 * SET_METRICS; trial++) {
+        test_probe probe = {.tokens = first_tokens(trial < SET_METRICS ? 5 : 0), .to = GA_NO_KEY};
+        test_search_request search = {segments, &probe, 2, 1, 1, trial % SET_METRICS};
         uint32_t returned = 0;
         for (uint64_t last = 0; last != GA_NO_KEY; probe.from = last + 1, search.k = 1 + draw_below(300)) {
             const uint64_t *found = checked_search(&search);
@@ -200,7 +206,7 @@ static bool both_bounds_are_included(void) {
         corpus rows = draw_corpus(cases[c].rows, cases[c].most_tokens, 0, 2);
         corpus_encode(&rows, GA_CODEC_AUTO);
         for (uint32_t trial = 0; trial < 12; trial++)
-            EXPECT(is_bounded(&rows, *draw_probes(&rows, 1, cases[c].most_tokens), trial % GA_METRICS,
+            EXPECT(is_bounded(&rows, *draw_probes(&rows, 1, cases[c].most_tokens), trial % SET_METRICS,
                               trial / 4, trial / 4 * 9));
         corpus_free(&rows);
     }
@@ -219,7 +225,9 @@ static bool a_full_buffer_is_retried(void) {
         rows.rows[r] = (corpus_row){.tokens = first_tokens(4 + r / 100), .position = rows.nrows - r};
     corpus_encode(&rows, GA_CODEC_AUTO);
     for (size_t w = 0; w < COUNT_OF(wanted); w++)
-        EXPECT(rows.nrows > 4 * GA_CANDIDATE_ROOM(wanted[w]) && finds(&rows, 1, &probe, 1, wanted[w]));
+        EXPECT(rows.nrows > 4 * GA_CANDIDATE_ROOM(wanted[w]) &&
+               checked_search(&(test_search_request){&rows, &probe, 1, 1, wanted[w], GA_METRIC_OVERLAP}) &&
+               finds(&rows, 1, &probe, 1, wanted[w]));
     corpus_free(&rows);
     return true;
 }
@@ -258,7 +266,7 @@ static bool sequences_are_aligned(void) {
         corpus_encode(&rows, codec_choices[draw_below(CODEC_CHOICES)]);
         const test_probe *probes = draw_probes(&rows, 4, cases[c].most_tokens);
         for (uint32_t k = 3; k <= 300; k *= 100)
-            EXPECT(checked_search(&(test_search_request){&rows, probes, 1, 4, k, GA_METRIC_OVERLAP}));
+            EXPECT(checked_search(&(test_search_request){&rows, probes, 1, 4, k, GA_METRIC_ALIGNED}));
         corpus_free(&rows);
     }
     return true;

@@ -148,15 +148,16 @@ GA_INLINE void ga_search_shelves(ga_hunt *hunt, const ga_worker *worker, const g
     }
 }
 
-GA_INLINE void ga_visit_band(ga_hunt *hunt, const ga_worker *worker, ga_band band) {
+GA_INLINE void ga_visit_band(ga_hunt *hunt, const ga_worker *worker, ga_band band, bool aligned) {
     const ga_segment *segment = &hunt->args->segments[band.segment];
     const uint32_t most = ga_most_shared(hunt, &band), end = band.first_row + band.rows;
     if (!ga_could_qualify(hunt, &band, segment->header.first_position, most))
         return;
     if (ga_key_grade(hunt->from) == GA_GRADE_NULL && band.least_length > 0)
         return;
-    if (segment->header.layout == GA_LAYOUT_SLOTS) {
-        ga_search_shelves(hunt, worker, segment, &band);
+    if (aligned) {
+        if (segment->header.layout == GA_LAYOUT_SLOTS)
+            ga_search_shelves(hunt, worker, segment, &band);
         return;
     }
     if (most <= GA_NARROW_COUNT) {
@@ -171,7 +172,7 @@ GA_INLINE void ga_visit_band(ga_hunt *hunt, const ga_worker *worker, ga_band ban
 
 /* The best rows are likely to be as long as the probe, or the longest if length costs them nothing. */
 GA_INLINE uint32_t ga_likeliest_band(const ga_search_args *args, uint32_t ntokens) {
-    const bool longest = args->metric == GA_METRIC_OVERLAP || args->metric == GA_METRIC_CONTAINS;
+    const bool longest = ga_metric_is_count(args->metric) || args->metric == GA_METRIC_CONTAINS;
     uint32_t low = 0, high = args->nbands - 1;
     while (low < high) {
         const uint32_t middle = (low + high) / 2;
@@ -183,7 +184,7 @@ GA_INLINE uint32_t ga_likeliest_band(const ga_search_args *args, uint32_t ntoken
     return low;
 }
 
-GA_INLINE void ga_kernel_search(const ga_search_args *args, ga_worker *worker) {
+GA_INLINE void ga_hunt_probes(const ga_search_args *args, ga_worker *worker, bool aligned) {
     ga_search_local *local = (ga_search_local *)worker->local;
     for (uint32_t item; ga_next_item(worker, args->nprobes * args->parts, &item);) {
         ga_probe *probe = &args->probes[item / args->parts];
@@ -197,7 +198,8 @@ GA_INLINE void ga_kernel_search(const ga_search_args *args, ga_worker *worker) {
         const uint32_t start = ga_likeliest_band(args, hunt.ntokens) + args->nbands;
         for (uint32_t step = item % args->parts; step < args->nbands; step += args->parts)
             ga_visit_band(&hunt, worker,
-                          args->bands[(step % 2 ? start - (step + 1) / 2 : start + step / 2) % args->nbands]);
+                          args->bands[(step % 2 ? start - (step + 1) / 2 : start + step / 2) % args->nbands],
+                          aligned);
 
         if (hunt.postings)
             ga_local_add(&local->postings, 1, 0, (int64_t)hunt.postings);
@@ -211,6 +213,15 @@ GA_INLINE void ga_kernel_search(const ga_search_args *args, ga_worker *worker) {
             found[args->k] = ga_local_sum(&local->postings, 1, 0);
         ga_block_sync();
     }
+}
+
+GA_INLINE void ga_kernel_search(const ga_search_args *args, ga_worker *worker) {
+    ga_hunt_probes(args, worker, false);
+}
+
+/* For GA_METRIC_ALIGNED. In one kernel, it would cost the other metrics registers. */
+GA_INLINE void ga_kernel_align(const ga_search_args *args, ga_worker *worker) {
+    ga_hunt_probes(args, worker, true);
 }
 
 #endif

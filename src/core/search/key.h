@@ -32,8 +32,14 @@ typedef enum {
     GA_METRIC_CONTAINS,  /* the share of the probe's tokens that the row lacks */
     GA_METRIC_CONTAINED, /* the share of the row's tokens that the probe lacks */
     GA_METRIC_EDITS,     /* no more than the edit distance, if the tokens are characters and their pairs */
+    GA_METRIC_ALIGNED,   /* overlap at the best shift, for lists that hold slots */
     GA_METRICS
 } ga_metric;
+
+/* Whether the distance is minus the count. */
+GA_INLINE bool ga_metric_is_count(uint32_t metric) {
+    return metric == GA_METRIC_OVERLAP || metric == GA_METRIC_ALIGNED;
+}
 
 /* Between 0 and 1. It is rounded as pg_trgm rounds it. */
 GA_INLINE float ga_similarity(uint32_t metric, uint32_t shared, uint32_t probe_tokens, uint32_t row_tokens) {
@@ -54,7 +60,7 @@ GA_INLINE uint32_t ga_least_edits(uint32_t shared, uint32_t a, uint32_t b) {
 
 /* A count is negated as an integer, since a float would give -0. */
 GA_INLINE float ga_distance(uint32_t metric, uint32_t shared, uint32_t probe_tokens, uint32_t row_tokens) {
-    if (metric == GA_METRIC_OVERLAP)
+    if (ga_metric_is_count(metric))
         return (float)-(int32_t)shared;
     return 1.0f - ga_similarity(metric, shared, probe_tokens, row_tokens);
 }
@@ -63,7 +69,7 @@ GA_INLINE float ga_distance(uint32_t metric, uint32_t shared, uint32_t probe_tok
 GA_INLINE uint32_t ga_grade(uint32_t metric, uint32_t shared, uint32_t probe_tokens, uint32_t length) {
     if (length == 0)
         return GA_GRADE_NULL;
-    if (metric == GA_METRIC_OVERLAP)
+    if (ga_metric_is_count(metric))
         return GA_GRADE_UNRELATED - shared;
     if (metric == GA_METRIC_EDITS)
         return ga_least_edits(shared, probe_tokens, GA_MAX(length - 1, shared));
@@ -72,7 +78,7 @@ GA_INLINE uint32_t ga_grade(uint32_t metric, uint32_t shared, uint32_t probe_tok
 }
 
 GA_INLINE float ga_grade_distance(uint32_t metric, uint32_t grade) {
-    if (metric == GA_METRIC_OVERLAP)
+    if (ga_metric_is_count(metric))
         return (float)grade - (float)GA_GRADE_UNRELATED;
     return metric == GA_METRIC_EDITS ? (float)grade : (float)grade / (float)GA_GRADE_UNRELATED;
 }
