@@ -12,7 +12,9 @@ POINTS, NEAREST, RECALL, FLATS, WISHES = re.findall(r"```sql\n(.*?);\n```", PAGE
 
 class Examples(SimilarityTest):
     def test_nearest_vectors(self):
-        self.db.run("SET jit = off", POINTS, NEAREST)
+        self.db.run("SET jit = off; SET gpuagg.mode = off", POINTS, NEAREST)
+        for function in ("signature", "euclid"):
+            self.db.run(f"ALTER FUNCTION {function} SET gpuagg.mode = off")
         use_index(self.db, SERVICE)
         before = self.stats()["searches"]
         recall = self.db.value(RECALL)
