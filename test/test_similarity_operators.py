@@ -33,7 +33,7 @@ class Words(SimilarityTest):
             for distance in (f"name <->> {probe}", f"{probe} <<<-> name"):
                 self.assert_searches(f"SELECT id, {distance} FROM t ORDER BY 2, 1 LIMIT 15")
         for operator in ("<->>", "<->>>"):
-            self.assert_searches(f"SELECT id, name {operator} {PROBE} FROM t ORDER BY 2, 1")
+            self.assert_searches(f"SELECT ctid, name {operator} {PROBE} FROM t ORDER BY 2, 1")
 
     def test_thresholds(self):
         for setting, operator in (("word", "%>"), ("strict_word", "%>>")):

@@ -46,6 +46,27 @@ class Edits(SimilarityTest):
         self.db.run("VACUUM (INDEX_CLEANUP ON) t")
         self.assert_edits(PROBE)
 
+    def test_reordered_rows_can_be_locked_and_updated(self):
+        self.db.run(
+            f"CREATE TABLE t WITH (fillfactor = 50) AS {names(1, 500)}",
+            "CREATE INDEX i ON t USING gpuagg (upper(name) gpuagg_edit_ops)",
+            "UPDATE t SET id = -id WHERE id % 2 = 0",
+        )
+        nearest = "FROM t ORDER BY upper(name) <!> 'OLSEN MARI', id LIMIT 20"
+        self.assert_searches(f"SELECT ctid, id {nearest}")
+        self.assert_searches(f"SELECT id {nearest} FOR UPDATE")
+        self.db.run(f"UPDATE t SET id = 0 WHERE ctid IN (SELECT ctid {nearest})")
+        self.assertEqual(self.db.value("SELECT count(*) FROM t WHERE id = 0"), "20")
+
+    def test_a_probe_from_each_row_of_a_join(self):
+        self.db.run(f"CREATE TABLE t AS {names(1, 500)}", f"CREATE TABLE q AS {names(85, 99)}")
+        self.create_index(self.db)
+        self.db.run("CREATE INDEX ON t USING gpuagg (name gpuagg_text_sequence_ops)")
+        self.db.run("CREATE INDEX ON t USING gpuagg (name gpuagg_trgm_ops)", "SET jit = off")
+        for operator in ("<!>", "<|>", "<->>"):
+            nearest = f"SELECT t.name {operator} q.name AS d FROM t ORDER BY 1 LIMIT 4"
+            self.assert_searches(f"SELECT q.id, d FROM q, LATERAL ({nearest}) m ORDER BY 1, 2")
+
     def test_few_rows_are_verified(self):
         self.db.run(f"CREATE TABLE t AS {names(1, 3000)}")
         self.create_index(self.db)

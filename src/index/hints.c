@@ -15,8 +15,8 @@
 #include "optimizer/clauses.h"
 #include "pgstat.h"
 
+#include "index/handler.h"
 #include "index/join.h"
-#include "index/operators.h"
 #include "index/prefetch.h"
 
 /* With no LIMIT, most scans in a join have few rows, and a batch has room for k keys for each. */
@@ -194,8 +194,7 @@ static void link_scan(GaScanLink fields, const LimitState *limit) {
         link->order = scan->iss_OrderByKeys;
         link->norder = scan->iss_NumOrderByKeys;
         link->limit = limit;
-        if (ga_operator(link->order->sk_strategy)->role == GA_ROLE_DISTANCE)
-            project_own_distance(scan);
+        project_own_distance(scan);
     }
     MemoryContextSwitchTo(outer);
 }

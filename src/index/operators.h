@@ -8,8 +8,8 @@
 #include "core/search/key.h"
 
 typedef enum {
-    GA_ROLE_DISTANCE, /* orders by the metric */
-    GA_ROLE_BOUND,    /* orders by a distance that is at least the metric's, and that the executor computes */
+    GA_ROLE_DISTANCE,  /* orders by the metric */
+    GA_ROLE_BOUND,     /* orders by a distance that is at least the metric's, and is computed from the row */
     GA_ROLE_THRESHOLD, /* can hold only where one less the metric reaches a setting */
     GA_ROLE_NEAREST,   /* can hold only where the metric is 0 */
     GA_ROLE_RELATED    /* can hold only where a token is shared */

@@ -8,14 +8,16 @@
 #include "index/hints.h"
 #include "index/operators.h"
 #include "index/search.h"
+#include "index/verify.h"
 
 #define DEFAULT_KEYS 64
 
-/* Where the search gives only bounds, the executor goes through many rows for each that it returns. */
+/* Where the search gives only bounds, many rows are verified for each that is returned. */
 #define KEYS_PER_BOUNDED_ROW 64
 
 typedef struct {
     GaScanLink *link;
+    GaVerifier *verifier;
     GaQuery query, other;
     ga_probe probe;
     bool started, exhausted, null_probe, bounds_only;
@@ -48,6 +50,8 @@ void ga_end_scan(IndexScanDesc scan) {
     GaScan *self = scan->opaque;
     pfree(self->query.tokens.items);
     pfree(self->other.tokens.items);
+    if (self->verifier)
+        ga_verifier_free(self->verifier);
     pfree(self->keys);
     pfree(self);
     pfree(scan->xs_orderbyvals);
@@ -118,8 +122,12 @@ static void start(IndexScanDesc scan) {
     GA_COUNT_INDEX_SEARCH(scan);
     self->link = ga_find_link(scan);
     self->null_probe = scan->numberOfOrderBys > 0 && (scan->orderByData->sk_flags & SK_ISNULL);
-    self->bounds_only =
-        scan->numberOfOrderBys > 0 && ga_operator(scan->orderByData->sk_strategy)->role == GA_ROLE_BOUND;
+    self->bounds_only = scan->numberOfOrderBys > 0 && !self->null_probe &&
+                        ga_operator(scan->orderByData->sk_strategy)->role == GA_ROLE_BOUND;
+    if (self->bounds_only && !self->verifier)
+        self->verifier = ga_verifier_create(scan);
+    if (self->bounds_only)
+        ga_verifier_reset(self->verifier);
     self->query.tokens.count = 0;
     self->query.metric = GA_METRIC_JACCARD;
     self->probe = (ga_probe){.to = GA_NO_KEY};
@@ -163,20 +171,30 @@ static void fetch_batch(IndexScanDesc scan) {
     self->exhausted = self->keys[self->k - 1] == GA_NO_KEY;
 }
 
+static uint64 next_found(IndexScanDesc scan) {
+    GaScan *self = scan->opaque;
+    if (self->next == self->k && !self->exhausted)
+        fetch_batch(scan);
+    return self->next < self->k ? self->keys[self->next++] : GA_NO_KEY;
+}
+
 static uint64 next_key(IndexScanDesc scan) {
     GaScan *self = scan->opaque;
     if (!self->started)
         start(scan);
-    if (self->next == self->k && !self->exhausted)
-        fetch_batch(scan);
-    return self->next < self->k ? self->keys[self->next++] : GA_NO_KEY;
+    if (!self->bounds_only)
+        return next_found(scan);
+    uint64 key;
+    while (!ga_verifier_take(self->verifier, &key))
+        ga_verifier_add(self->verifier, self->query.metric, next_found(scan));
+    return key;
 }
 
 static void set_distance(IndexScanDesc scan, uint32 grade) {
     const GaScan *self = scan->opaque;
     scan->xs_orderbyvals[0] = Float4GetDatum(ga_grade_distance(self->query.metric, grade));
     scan->xs_orderbynulls[0] = self->null_probe || grade == GA_GRADE_NULL;
-    scan->xs_recheckorderby = self->bounds_only;
+    scan->xs_recheckorderby = false;
     ga_hand_over_distance(self->link, scan->xs_orderbyvals[0], scan->xs_orderbynulls[0]);
 }
 

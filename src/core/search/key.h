@@ -83,6 +83,12 @@ GA_INLINE float ga_grade_distance(uint32_t metric, uint32_t grade) {
     return metric == GA_METRIC_EDITS ? (float)grade : (float)grade / (float)GA_GRADE_UNRELATED;
 }
 
+/* The other way, for a metric that is not a count. */
+GA_INLINE uint32_t ga_distance_grade(uint32_t metric, float distance) {
+    return (uint32_t)(metric == GA_METRIC_EDITS ? GA_MIN(distance, (float)GA_GRADE_UNRELATED)
+                                                : distance * (float)GA_GRADE_UNRELATED);
+}
+
 GA_INLINE uint64_t ga_key(uint32_t grade, uint64_t position) {
     return (uint64_t)grade << GA_POSITION_BITS | position;
 }
