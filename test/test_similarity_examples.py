@@ -4,7 +4,7 @@ import random
 import re
 from pathlib import Path
 
-from test.harness.similarity import SERVICE, SimilarityTest, use_index
+from test.harness.similarity import BACKEND, SimilarityTest, use_index
 
 PAGE = (Path(__file__).parent.parent / "docs" / "match-counting.md").read_text()
 POINTS, NEAREST, RECALL, FLATS, WISHES = re.findall(r"```sql\n(.*?);\n```", PAGE, re.DOTALL)
@@ -13,16 +13,16 @@ POINTS, NEAREST, RECALL, FLATS, WISHES = re.findall(r"```sql\n(.*?);\n```", PAGE
 class Examples(SimilarityTest):
     def test_nearest_vectors(self):
         self.db.run("SET jit = off; SET gpuagg.mode = off", POINTS, NEAREST)
-        for function in ("signature", "euclid"):
-            self.db.run(f"ALTER FUNCTION {function} SET gpuagg.mode = off")
-        use_index(self.db, SERVICE)
-        before = self.stats()["searches"]
-        recall = self.db.value(RECALL)
-        self.assertEqual(self.stats()["searches"] - before, 20)
-        self.assertIn(f"It gives {recall} here", PAGE)
+        use_index(self.db, BACKEND)
+        self.db.run("BEGIN")
+        self.assertIn(f"It gives {self.db.value(RECALL)} here", PAGE)
+        scans = "SELECT pg_stat_get_xact_numscans('points_tokens_idx'::regclass)"
+        self.assertEqual(self.db.value(scans), "20")
+        self.db.run("COMMIT")
+        self.assert_nearest("tokens <#> (SELECT tokens FROM points WHERE id = 1)", source="points")
 
     def test_ranges(self):
-        self.db.run("SET jit = off", FLATS)
+        self.db.run("SET jit = off; SET gpuagg.mode = off", FLATS)
         met = "-num_nonnulls({})"
         inside = "nullif({} BETWEEN {} AND {}, false)"
         reference = "SELECT id, price, area, rooms, {} FROM flats ORDER BY 5, 1 LIMIT {}"
