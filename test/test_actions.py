@@ -26,6 +26,7 @@ JOINS = [
     JOINED.format("LEFT JOIN d USING (sparse)"),
     JOINED.format("JOIN d USING (spread)"),
     JOINED.format("JOIN d USING (w)"),
+    JOINED.format("JOIN d ON f.n = d.k"),
     JOINED.format("LEFT JOIN d ON f.u = d.u AND f.n = d.n"),
     JOINED.format("LEFT JOIN d ON f.k = d.twice"),
     "SELECT g, count(*) FROM f WHERE EXISTS (SELECT FROM d WHERE twice = f.k) GROUP BY g",
