@@ -28,13 +28,6 @@ typedef struct {
  */
 void ga_groups_add(ga_groups *groups, ga_round *round, ga_enrol_args *enrol);
 
-/* For a set that is complete, and has this many keys. It makes one only if that helps. */
-void ga_groups_make_sieve(ga_groups *groups, uint64_t keys);
-
-/* Runs locate. Returns what it found, in the round's memory, and sets *kept. `live` may be NULL. */
-int32_t *ga_groups_locate(const ga_groups *groups, ga_round *round, ga_keep keep, bool by_slot, uint8_t *live,
-                          uint64_t *kept);
-
 /* Runs the finalize kernel, for which `args` needs only its columns and results. Returns the rows written. */
 uint64_t ga_groups_finalize(ga_groups *groups, ga_finalize_args *args);
 

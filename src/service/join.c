@@ -1,5 +1,6 @@
 #include "service/join.h"
 
+#include "service/lookup.h"
 #include "service/ordered.h"
 #include "service/pipeline.h"
 #include "service/sort.h"

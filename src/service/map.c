@@ -1,6 +1,7 @@
 #include "service/map.h"
 
 #include "service/ingest.h"
+#include "service/lookup.h"
 #include "service/pipeline.h"
 #include "service/writer.h"
 

@@ -1,5 +1,6 @@
 #include "service/ordered.h"
 
+#include "service/lookup.h"
 #include "service/map.h"
 #include "service/sort.h"
 
