@@ -184,6 +184,17 @@ class Arrays(SimilarityTest):
             )
             self.assertEqual(contains, contained)
 
+    def test_a_constant_past_the_limit_fails_only_a_search(self):
+        self.create_arrays("int4", 5)
+        self.db.run(
+            "CREATE FUNCTION many() RETURNS int[] IMMUTABLE "
+            "RETURN ARRAY(SELECT generate_series(0, 500000))"
+        )
+        self.assertEqual(self.db.rows("SELECT id FROM t WHERE tags @> many()"), [])
+        use_index(self.db, SERVICE)
+        with self.assert_sqlstate("54000"):
+            self.db.run("SELECT id FROM t WHERE tags @> many()")
+
     def test_the_index_serves_them(self):
         for element_type in ELEMENTS:
             _, probes = self.create_arrays(element_type, 40)

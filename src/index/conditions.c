@@ -1,5 +1,6 @@
 #include "index/conditions.h"
 
+#include "access/detoast.h"
 #include "access/htup_details.h"
 #include "catalog/pg_amop.h"
 #include "nodes/nodeFuncs.h"
@@ -13,6 +14,9 @@
 
 /* With more of the rows than this, a LIMIT is soon filled. */
 #define LOOSE_SHARE 0.05
+
+/* A longer constant could be past the index's limits, which must not fail a plan that does not use it. */
+#define MOST_EXAMINED_BYTES 65536
 
 static const GaOperator *ordering_of(const IndexPath *path, const OpExpr *distance) {
     HeapTuple row = SearchSysCache3(AMOPOPID, ObjectIdGetDatum(distance->opno), CharGetDatum(AMOP_ORDER),
@@ -42,6 +46,8 @@ static bool is_blind(Relation index, const Expr *clause, GaQuery *query) {
         return false;
     const Const *argument = (const Const *)get_rightop(clause);
     if (!IsA(argument, Const) || argument->constisnull || ga_operator(strategy)->role != GA_ROLE_NEAREST)
+        return false;
+    if (toast_raw_datum_size(argument->constvalue) > MOST_EXAMINED_BYTES)
         return false;
     ga_read_query(query, index, strategy, argument->constvalue);
     return query->metric == GA_METRIC_CONTAINS && query->tokens.count == 0;
