@@ -167,7 +167,8 @@ class IndexAndService(ServiceTroubleTest):
         reader = self.connect()
         use_index(reader, "force")
         waiting = (
-            f"SELECT FROM pg_stat_activity WHERE pid = {reader.pid} AND wait_event = 'Extension'"
+            f"SELECT FROM pg_stat_activity WHERE pid = {reader.pid} "
+            "AND wait_event_type = 'Extension'"
         )
         with ThreadPoolExecutor(1) as pool:
             os.kill(self.service, signal.SIGSTOP)
