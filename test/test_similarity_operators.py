@@ -190,6 +190,7 @@ class Arrays(SimilarityTest):
             "CREATE FUNCTION many() RETURNS int[] IMMUTABLE "
             "RETURN ARRAY(SELECT generate_series(0, 500000))"
         )
+        self.db.run("ANALYZE t")
         self.assertEqual(self.db.rows("SELECT id FROM t WHERE tags @> many()"), [])
         use_index(self.db, SERVICE)
         with self.assert_sqlstate("54000"):
