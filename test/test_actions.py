@@ -1,7 +1,7 @@
 """Joins, maps, grouping sets, DISTINCT and sorted aggregates: each of their paths on the device."""
 
 from test.harness.answers import difference, query_in_mode
-from test.harness.case import ClusterTest
+from test.harness.case import ClusterTest, workers
 from test.harness.cluster import wait_until
 
 TABLES = (
@@ -122,3 +122,13 @@ class ActionLimits(ClusterTest):
             wait_until(lambda: self.memory_used() == 0, "all memory is given back")
         self.assertGreater(self.stats()["failures"], before["failures"] + len(queries))
         self.assertGreater(self.stats()["queries"], before["queries"])
+
+    def test_leader_that_gives_up_leaves_no_question_unanswered(self):
+        self.db.run(
+            """CREATE TABLE t AS SELECT repeat('x', n) || i % 100 a, repeat('y', n) b
+                FROM generate_series(1, 200000) i, coalesce((i = 150)::int * 600000) n""",
+            "ANALYZE t",
+        )
+        self.db.set(workers(2) | {"gpuagg.batch_rows": 100, "statement_timeout": "10s"})
+        sql = "SELECT length(upper(a)), count(*) FROM t WHERE b <> 'q' GROUP BY 1"
+        self.assert_same_answer(sql, mode="force")

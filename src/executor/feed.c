@@ -84,6 +84,10 @@ static void feed(GaFeedState *state) {
     }
     if (connection->failed && pg_atomic_exchange_u32(&shared->failed, true) == 0)
         shared->failure = connection->failure;
+
+    /* The service may be waiting for the leader's answer, and the workers for the service. */
+    if (connection->failed && state->connection)
+        ga_disconnect(connection);
     MemoryContextSwitchTo(outer);
     MemoryContextDelete(memory);
 }
