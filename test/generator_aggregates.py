@@ -72,7 +72,8 @@ class Aggregates(Generator):
     def fractions(self) -> str:
         if self.chance(0.65):
             return self.pick(*FRACTIONS)
-        fractions = self.random.choices([*FRACTIONS, "NULL"], k=self.random.randint(1, 5))
+        fractions = self.random.choices([*FRACTIONS, "NULL"], k=self.random.randint(0, 4))
+        fractions.insert(self.random.randint(0, len(fractions)), self.pick(*FRACTIONS))
         return f"ARRAY[{', '.join(fractions)}]::float8[]"
 
     def ranked(self) -> str:

@@ -97,6 +97,7 @@ void ga_dictionary_find(ga_dictionary *dictionary, const uint64_t *text, ga_valu
     ga_unlock();
 }
 
+/* Two shared locks may be taken in either order, since by default a reader does not wait behind a writer. */
 static void translate(ga_recoding *recoding, ga_dictionary *from, ga_dictionary *to, bool insert) {
     ga_device *device = from->device;
     ga_lock_shared(&from->lock);

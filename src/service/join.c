@@ -41,15 +41,6 @@ static void list_members(ga_query *query) {
     ga_rows_free(&query->spare.rows);
 }
 
-/* The columns that this side has, and that are needed after the step. */
-static ga_column_list carried_columns(const ga_query *query, int step) {
-    ga_column_list columns = {0};
-    for (int c = 0; c < ga_frame_columns(query->plan); c++)
-        if (query->made_at[c] <= step && query->needed_until[c] > step + 1)
-            ga_list_column(&columns, c);
-    return columns;
-}
-
 static void add_other_side(ga_query *query, ga_round *round, int step, ga_picks matches) {
     const ga_plan *plan = query->plan;
     const int number = plan->steps[step].index;
@@ -84,7 +75,7 @@ static void fan_out(ga_query *query, ga_round *round, int step, const int32_t *f
     ga_download(query->device, &total, args.sums + args.npositions - 1, sizeof total);
 
     const uint64_t most = GA_MIN(total, GA_MAX(ga_query_round_rows(query), GA_TILE_ROWS));
-    const ga_column_list carried = carried_columns(query, step);
+    const ga_column_list carried = ga_columns_between(query, step, step + 1);
     ga_round *made = &ga_query_action(query, number)->made;
     args.positions = ga_scratch_take(scratch, most * sizeof(int32_t));
     args.matches = ga_scratch_take(scratch, most * sizeof(int32_t));
@@ -146,7 +137,7 @@ void ga_join_rows(ga_query *query, ga_round *round, int step) {
         round->rows.frame.live = live;
         fan_out(query, round, step, found, gaps);
     } else if (left <= round->rows.count / FEW_LEFT) {
-        const ga_column_list carried = carried_columns(query, step);
+        const ga_column_list carried = ga_columns_between(query, step, step + 1);
         found = compact(state, round, &carried, found);
         add_other_side(query, &state->made, step, (ga_picks){found, (uint32_t)left, gaps});
     } else {

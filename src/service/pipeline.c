@@ -53,12 +53,28 @@ static void mark_distinct(ga_query *query, ga_round *round, int number) {
             tags + (size_t)rows->pieces[p].first_tile * GA_TILE_ROWS;
 }
 
+/* Returns the live rows by themselves, if that saves enough over all the sets. */
+static ga_round *without_dead_rows(ga_query *query, ga_round *round, int step) {
+    if (!round->rows.frame.live)
+        return round;
+    const ga_picks live = ga_round_list_live(round);
+    if ((round->rows.count - live.count) * query->plan->nsets < round->rows.count)
+        return round;
+    const ga_column_list carried = ga_columns_between(query, step, step);
+    ga_round *made = &ga_query_action(query, query->plan->steps[step].index)->made;
+    ga_round_copy(made, round, &carried, live);
+    return made;
+}
+
 /* Each set is given the statistics of them all, so that the group table is laid out once. */
 static void run_sets(ga_query *query, ga_round *round, int step) {
     const ga_plan *plan = query->plan;
     const int last = plan->nkeys - 1, numbers = ga_key_column(plan, last);
     ga_column_list shown = {0};
     uint32_t always = UINT32_MAX;
+    round = without_dead_rows(query, round, step);
+    if (round->rows.count == 0)
+        return;
     for (int k = 0; k < last; k++)
         ga_list_column(&shown, plan->origins[ga_key_column(plan, k)].from);
     for (int s = 0; s < plan->nsets; s++)

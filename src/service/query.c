@@ -28,6 +28,14 @@ ga_column_list ga_kept_columns(const ga_plan *plan) {
     return columns;
 }
 
+ga_column_list ga_columns_between(const ga_query *query, int made_before, int read_from) {
+    ga_column_list columns = {0};
+    for (int c = 0; c < ga_frame_columns(query->plan); c++)
+        if (query->made_at[c] <= made_before && query->needed_until[c] > read_from)
+            ga_list_column(&columns, c);
+    return columns;
+}
+
 static void find_lifetimes(ga_query *query) {
     const ga_plan *plan = query->plan;
     for (uint16_t s = 0; s < plan->rows.count; s++) {

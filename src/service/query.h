@@ -86,6 +86,9 @@ ga_action_state *ga_query_action(ga_query *query, int number);
 /* The keys, and the other operands or the columns to be sorted. */
 ga_column_list ga_kept_columns(const ga_plan *plan);
 
+/* The columns that are made before one step, and read by the other or later. */
+ga_column_list ga_columns_between(const ga_query *query, int made_before, int read_from);
+
 void ga_query_seal(ga_query *query);
 
 /* Whether it may put questions to a backend before it has seen all its rows. */
