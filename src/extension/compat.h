@@ -53,6 +53,7 @@
 #define GA_LOWER_CASE(text, bytes) str_tolower(text, bytes, DEFAULT_COLLATION_OID)
 #define GA_VACUUM_DELAY() vacuum_delay_point(false)
 #define GA_RUN_ONCE(argument)
+#define GA_KEY_DIRECTION pk_cmptype
 #define GA_DISABLE_PATH(path) ((path)->disabled_nodes = 2)
 #define GA_COUNT_INDEX_SEARCH(scan) ((scan)->instrument ? (void)(scan)->instrument->nsearches++ : (void)0)
 #define GA_BEFORE_GROUPING(root, expr)                                                                       \
@@ -64,6 +65,7 @@
 #define GA_LOWER_CASE(text, bytes) lowerstr_with_len(text, (int)(bytes))
 #define GA_VACUUM_DELAY() vacuum_delay_point()
 #define GA_RUN_ONCE(argument) , argument
+#define GA_KEY_DIRECTION pk_strategy
 #define GA_DISABLE_PATH(path) ((void)0)
 #define GA_COUNT_INDEX_SEARCH(scan) ((void)0)
 #define GA_BEFORE_GROUPING(root, expr) (expr)

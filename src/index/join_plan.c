@@ -14,7 +14,7 @@
 #include "tcop/pquery.h"
 
 #include "extension/settings.h"
-#include "index/handler.h"
+#include "index/bounds.h"
 #include "index/hazards.h"
 
 /* How many of a node's rows will be fetched. */
@@ -59,6 +59,8 @@ static List *search_arguments(const Plan *plan) {
     }
     Relation index = index_open(oid, NoLock);
     const bool ours = ga_is_similarity_index(index);
+    foreach (cell, ours && IsA(plan, IndexScan) ? ga_scan_bounds((const IndexScan *)plan, index) : NIL)
+        arguments = lappend(arguments, ((GaBound *)lfirst(cell))->limit);
     index_close(index, NoLock);
     foreach (cell, clauses) {
         if (!ours || !IsA(lfirst(cell), OpExpr))

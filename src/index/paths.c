@@ -11,6 +11,7 @@
 
 #include "index/conditions.h"
 #include "index/search.h"
+#include "index/spellings.h"
 
 /* In units of cpu_operator_cost: one search, each row of the index in it, and each key that it returns. */
 #define SEARCH_COST 1000
@@ -54,6 +55,9 @@ void ga_cost_estimate(PlannerInfo *root, IndexPath *path, double loop_count, Cos
         generic.numIndexTuples = path->indexinfo->tuples;
         generic.indexSelectivity = path->indexinfo->tuples / Max(path->indexinfo->rel->tuples, 1);
     }
+    const Selectivity share = path->indexorderbys ? ga_share_within_bounds(root, path) : 1;
+    generic.numIndexTuples = Min(generic.numIndexTuples, clamp_row_est(share * path->indexinfo->tuples));
+    generic.indexSelectivity = Min(generic.indexSelectivity, share);
     const Cost search = (SEARCH_COST + ROW_COST * path->indexinfo->tuples) * cpu_operator_cost;
     const double keys = generic.numIndexTuples, large_batches = keys / ga_most_keys();
     *startup_cost = generic.indexStartupCost + search;
@@ -70,22 +74,9 @@ void ga_cost_estimate(PlannerInfo *root, IndexPath *path, double loop_count, Cos
     }
 }
 
-#if PG_VERSION_NUM < 170000
-
-static set_rel_pathlist_hook_type next_pathlist_hook;
-
-/* These versions use an index for a distance only if it gives every sort key. The first is enough. */
-static void add_paths_for_first_key(PlannerInfo *root, RelOptInfo *table, Index number,
-                                    RangeTblEntry *entry) {
-    List *all_keys = root->query_pathkeys, *all_indexes = table->indexlist, *ours = NIL;
-    ListCell *cell;
-    if (next_pathlist_hook)
-        next_pathlist_hook(root, table, number, entry);
-    if (list_length(all_keys) < 2 || entry->inh || entry->tablesample || IS_DUMMY_REL(table))
-        return;
-    foreach (cell, all_indexes)
-        if (lfirst_node(IndexOptInfo, cell)->amcostestimate == ga_cost_estimate)
-            ours = lappend(ours, lfirst(cell));
+/* Before version 17, an index is used for a distance only if it gives every sort key. The first is enough. */
+static void add_paths_for_first_key(PlannerInfo *root, RelOptInfo *table, List *ours) {
+    List *all_keys = root->query_pathkeys, *all_indexes = table->indexlist;
     root->query_pathkeys = list_make1(linitial(all_keys));
     table->indexlist = ours;
     create_index_paths(root, table);
@@ -93,11 +84,25 @@ static void add_paths_for_first_key(PlannerInfo *root, RelOptInfo *table, Index 
     table->indexlist = all_indexes;
 }
 
-#endif
+static set_rel_pathlist_hook_type next_pathlist_hook;
+
+static void add_paths(PlannerInfo *root, RelOptInfo *table, Index number, RangeTblEntry *entry) {
+    List *ours = NIL;
+    ListCell *cell;
+    if (next_pathlist_hook)
+        next_pathlist_hook(root, table, number, entry);
+    foreach (cell, table->indexlist)
+        if (lfirst_node(IndexOptInfo, cell)->amcostestimate == ga_cost_estimate)
+            ours = lappend(ours, lfirst(cell));
+    if (!ours || entry->inh || entry->tablesample || IS_DUMMY_REL(table))
+        return;
+    if (PG_VERSION_NUM < 170000 && list_length(root->query_pathkeys) > 1)
+        add_paths_for_first_key(root, table, ours);
+    foreach (cell, ours)
+        ga_add_spelled_paths(root, lfirst(cell));
+}
 
 void ga_install_path_hook(void) {
-#if PG_VERSION_NUM < 170000
     next_pathlist_hook = set_rel_pathlist_hook;
-    set_rel_pathlist_hook = add_paths_for_first_key;
-#endif
+    set_rel_pathlist_hook = add_paths;
 }
