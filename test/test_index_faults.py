@@ -158,8 +158,8 @@ class IndexAndService(ServiceTroubleTest):
         self.create_table()
         self.service = int(self.db.value("SELECT service_pid FROM gpuagg_status()"))
 
-    def test_index_larger_than_the_cache(self):
-        self.reconfigure("gpuagg.cache_size", "16kB")
+    def test_segment_larger_than_the_memory_limit(self):
+        self.reconfigure("gpuagg.memory_limit", "16kB")
         self.assert_falls_back()
 
     def test_service_killed_during_a_search(self):

@@ -136,7 +136,8 @@ class Joins(JoinTest):
         )
 
     def test_probes_that_are_not_needed_are_mostly_not_searched(self):
-        sql = f"SELECT CASE WHEN n % 100 = 0 THEN {scalar('n::text')} END FROM generate_series(1, 2000) n"
+        best = scalar("n::text")
+        sql = f"SELECT CASE WHEN n % 100 = 0 THEN {best} END FROM generate_series(1, 2000) n"
         nodes, searches, _ = self.assert_same(sql)
         self.assertTrue(nodes)
         self.assertLess(searches, 100)

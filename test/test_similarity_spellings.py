@@ -33,7 +33,8 @@ class Spellings(SimilarityTest):
             (f"(name <#> {PROBE})", ["<", "<="]),
         ]:
             counts = self.db.rows(
-                f"""SELECT {measure}, count(*) FROM t WHERE name <~> {PROBE} < 0.9 AND name <#> {PROBE} > -11
+                f"""SELECT {measure}, count(*) FROM t
+                WHERE name <~> {PROBE} < 0.9 AND name <#> {PROBE} > -11
                 GROUP BY 1 ORDER BY 1"""
             )
             for comparison in comparisons:
@@ -61,7 +62,8 @@ class Spellings(SimilarityTest):
 
     def test_conditions_that_are_no_bound(self):
         self.db.run(
-            "CREATE FUNCTION similarity(text, text) RETURNS real IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN length($1); END'"
+            "CREATE FUNCTION similarity(text, text) RETURNS real IMMUTABLE "
+            "LANGUAGE plpgsql AS 'BEGIN RETURN length($1); END'"
         )
         for condition in [
             f"scratch.{SIMILARITY} > 12",
@@ -128,7 +130,8 @@ class Spellings(SimilarityTest):
 
     def test_joins_are_batched(self):
         self.db.run(
-            "CREATE TABLE a AS SELECT n, name_of(n * 97 / 2) AS q, 0.2 + n / 99.0::real AS least FROM generate_series(1, 40) n; ANALYZE a"
+            "CREATE TABLE a AS SELECT n, name_of(n * 97 / 2) AS q, "
+            "0.2 + n / 99.0::real AS least FROM generate_series(1, 40) n; ANALYZE a"
         )
         best = "SELECT similarity(name, q) AS s FROM t ORDER BY 1 DESC"
         for sql in [
@@ -145,7 +148,8 @@ class Spellings(SimilarityTest):
 
     def test_row_security_comes_before_the_bound(self):
         self.db.run(
-            "CREATE ROLE speller; GRANT USAGE ON SCHEMA scratch TO speller; GRANT SELECT ON t TO speller",
+            "CREATE ROLE speller; GRANT USAGE ON SCHEMA scratch TO speller",
+            "GRANT SELECT ON t TO speller",
             "ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON t USING (id % 3 = 0)",
             "SET ROLE speller",
         )

@@ -1,0 +1,129 @@
+#include "service/search_launch.h"
+
+#include <poll.h>
+#include <stdlib.h>
+
+/* A launch has at most this many items for each block that the device runs, so that a cancel is soon seen. */
+#define ITEMS_PER_BLOCK 16
+
+typedef struct {
+    const ga_search_work *work;
+    uint8_t *staging;
+    ga_scratch scratch;
+} launch;
+
+static int compare_bands(const void *left, const void *right) {
+    const ga_band *a = left, *b = right;
+    return (int)a->most_length - (int)b->most_length;
+}
+
+static uint32_t count_bands(const ga_search_work *work) {
+    uint32_t count = 0;
+    for (uint32_t b = 0; b < work->nsegments * GA_BLOBS_PER_SEGMENT; b += GA_BLOBS_PER_SEGMENT) {
+        const ga_cached_blob *image = work->blobs[b + GA_BLOB_IMAGE], *dead = work->blobs[b + GA_BLOB_DEAD];
+        GA_REQUIRE(image && image->bands && (!dead || dead->blob.bytes == GA_DIV_UP(image->header.rows, 8)));
+        count += ga_band_count(&image->header);
+    }
+    return count;
+}
+
+/* All that the kernel reads goes to the device in one copy. */
+static ga_search_args upload_arguments(launch *self) {
+    const ga_search_work *work = self->work;
+    const uint32_t nsegments = work->nsegments, nbands = count_bands(work);
+    const size_t probes_at = nsegments * sizeof(ga_segment),
+                 tokens_at = probes_at + work->nprobes * sizeof(ga_probe),
+                 bands_at = tokens_at + work->ntokens * sizeof(uint64_t),
+                 bytes = bands_at + nbands * sizeof(ga_band);
+    self->staging = ga_new(bytes);
+    ga_band *band = (ga_band *)(self->staging + bands_at);
+    for (uint32_t s = 0; s < nsegments; s++) {
+        ga_cached_blob *const *blobs = work->blobs + s * GA_BLOBS_PER_SEGMENT;
+        const ga_cached_blob *image = blobs[GA_BLOB_IMAGE], *dead = blobs[GA_BLOB_DEAD];
+        ((ga_segment *)self->staging)[s] =
+            ga_segment_at(&image->header, image->buffer.data, dead ? dead->buffer.data : NULL);
+        for (uint32_t b = 0; b < ga_band_count(&image->header); b++, band++) {
+            *band = image->bands[b];
+            band->segment = s;
+        }
+    }
+    qsort(self->staging + bands_at, nbands, sizeof *band, compare_bands);
+    memcpy(self->staging + probes_at, work->probes, tokens_at - probes_at);
+    memcpy(self->staging + tokens_at, work->tokens, bands_at - tokens_at);
+    char *uploaded = ga_scratch_upload(&self->scratch, self->staging, bytes);
+    return (ga_search_args){.segments = (const ga_segment *)uploaded,
+                            .probes = (ga_probe *)(uploaded + probes_at),
+                            .tokens = (const uint64_t *)(uploaded + tokens_at),
+                            .bands = (const ga_band *)(uploaded + bands_at),
+                            .nbands = nbands,
+                            .k = work->k,
+                            .metric = work->metric};
+}
+
+/* Returns how many parts each probe was cut into. Their findings are in the exchange. */
+static uint32_t run_kernel(launch *self) {
+    const ga_search_work *work = self->work;
+    const ga_device_driver *driver = &work->device->driver;
+    const uint32_t nprobes = work->nprobes;
+    ga_search_args args = upload_arguments(self);
+    const size_t worthwhile = GA_MIN(driver->search_blocks / nprobes, args.nbands / driver->search_bands);
+    args.parts = (uint32_t)GA_MAX(GA_MIN(worthwhile, ga_search_room(nprobes, args.k)), 1);
+    const size_t words = (size_t)args.parts * (args.k + 1);
+    uint64_t *found = args.found = ga_scratch_take(&self->scratch, nprobes * words * sizeof(uint64_t));
+    for (uint32_t done = 0; done < nprobes; done += args.nprobes) {
+        if (done > 0) {
+            driver->wait();
+            if (poll(&(struct pollfd){.fd = work->peer->socket, .events = POLLIN}, 1, 0) > 0)
+                ga_fail(GA_CANNOT_RUN, "the search was cancelled");
+        }
+        args.nprobes = GA_MIN(nprobes - done, driver->search_blocks * ITEMS_PER_BLOCK);
+        driver->launch(args.metric == GA_METRIC_ALIGNED ? GA_KERNEL_align : GA_KERNEL_search, &args,
+                       (ga_launch_shape){.items = args.nprobes * args.parts,
+                                         .local_bytes = GA_SEARCH_LOCAL_BYTES(args.k)});
+        work->device->launches++;
+        args.probes += args.nprobes;
+        args.found += args.nprobes * words;
+    }
+    ga_download(work->device, ga_exchange_of(work->peer), found, nprobes * words * sizeof(uint64_t));
+    return args.parts;
+}
+
+/* Leaves k keys for each probe in the exchange. */
+static void merge_parts(const ga_search_work *work, uint32_t parts) {
+    const uint32_t k = work->k;
+    uint64_t *best = ga_exchange_of(work->peer), postings = 0;
+    const uint64_t *part = best;
+    for (uint32_t p = 0; p < work->nprobes; p++, best += k) {
+        for (uint32_t n = 0; n < parts; n++, part += k + 1) {
+            postings += part[k];
+            if (n == 0)
+                memmove(best, part, k * sizeof *best);
+            else
+                ga_merge_keys(best, part, k);
+        }
+    }
+    work->device->postings += postings;
+}
+
+static void run(void *argument) {
+    launch *self = argument;
+    ga_device *device = self->work->device;
+    const uint64_t started_at = ga_now();
+    const uint32_t parts = run_kernel(self);
+    const uint64_t counted_at = ga_now();
+    merge_parts(self->work, parts);
+    device->count_nanoseconds += counted_at - started_at;
+    device->merge_nanoseconds += ga_now() - counted_at;
+}
+
+void ga_launch_search(const ga_search_work *work) {
+    launch self = {.work = work, .scratch.device = work->device};
+    ga_message failure;
+    const bool succeeded = ga_try(run, &self, &failure);
+    if (!succeeded)
+        work->device->driver.wait();
+    ga_scratch_free(&self.scratch);
+    free(self.staging);
+    if (!succeeded)
+        ga_fail(failure.number, "%s", failure.text);
+}

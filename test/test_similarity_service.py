@@ -1,0 +1,98 @@
+"""Searches of an index that does not fit the device, and searches that share a launch."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+from test.harness.cluster import wait_until
+from test.harness.install import CORES
+from test.harness.similarity import (
+    SERVICE,
+    SimilarityTest,
+    names,
+    scan_sequentially,
+    use_index,
+)
+
+QUERIES = "ARRAY(SELECT name_of(n * 7) FROM generate_series(1, 20) n)"
+CLIENTS = 2 * CORES + 12
+
+
+class SearchInParts(SimilarityTest):
+    def setUp(self):
+        super().setUp()
+        self.db.run(
+            "SET maintenance_work_mem = '1MB'",
+            f"CREATE TABLE t AS {names(1, 9000)}",
+            "CREATE INDEX i ON t USING gpuagg (name)",
+            "DELETE FROM t WHERE id % 19 = 0",
+            "VACUUM ANALYZE t",
+            f"INSERT INTO t {names(9001, 9050)}",
+        )
+        sizes = [segment.image_bytes for segment in self.index_file().segments]
+        self.assertGreater(len(sizes), 2)
+        self.largest_kb = max(sizes) // 1024 + 3
+        self.assertGreater(sum(sizes) // 1024, self.largest_kb * 2)
+
+    def assert_searched_in_parts(self):
+        before = self.stats()
+        self.assert_nearest(sides=[SERVICE])
+        self.assert_topk(QUERIES, 5, sides=[SERVICE])
+        self.assertGreater(self.stats()["search_launches"] - before["search_launches"], 8)
+        status = self.db.record("SELECT * FROM gpuagg_status()")
+        self.assertEqual(status["memory_used"], status["cache_used"])
+
+    def test_what_fits_the_cache_stays_there(self):
+        self.reconfigure("gpuagg.cache_size", f"{self.largest_kb | 1}kB")
+        evictions = self.stats()["evictions"]
+        self.assert_searched_in_parts()
+        self.assertEqual(self.stats()["evictions"], evictions)
+        share = "SELECT resident_share FROM gpuagg_resident WHERE relation = 'i'::regclass"
+        self.assertTrue(0 < float(self.db.value(share)) < 1)
+
+        self.db.set({"gpuagg.mode": "auto"})
+        with self.assert_searched_in(SERVICE):
+            self.db.run(f"SELECT gpuagg_topk('i', {QUERIES}, 5)")
+        searches = self.stats()["searches"]
+        self.db.run("SELECT gpuagg_topk('i', '{mari}', 5)")
+        self.assertEqual(self.stats()["searches"], searches)
+
+    def test_index_larger_than_the_memory_limit(self):
+        self.reconfigure("gpuagg.memory_limit", f"{self.largest_kb * 3 // 2 | 1}kB")
+        self.assert_searched_in_parts()
+
+
+class SharedLaunches(SimilarityTest):
+    server_settings = {"max_connections": CLIENTS + 10}
+
+    def test_sessions_share_launches_and_get_their_own_answers(self):
+        self.create_table(20000)
+        chance = random.Random(self.options.seed)
+
+        def make_asker():
+            """A subquery in WHERE is not batched, so each of its runs is a single look-up."""
+            session = self.connect()
+            nearest = (
+                f"SELECT name {chance.choice(['<~>', '<~>', '<~>', '<#>'])} "
+                f"name_of({chance.randrange(1, 89)} + 0 * g) "
+                f"FROM t ORDER BY 1 LIMIT {chance.choice([1, 10, 100])}"
+            )
+            (want,) = scan_sequentially(session, f"SELECT ARRAY({nearest}) FROM abs(0) g").rows[0]
+            use_index(session, "require")
+            wrong = f"SELECT FROM generate_series(1, 40) g WHERE ARRAY({nearest}) <> '{want}'"
+            return lambda: self.assertEqual(session.rows(wrong), [], nearest)
+
+        def launches_saved():
+            stats = self.stats()
+            return stats["searches"] - stats["search_launches"]
+
+        askers = [make_asker() for _ in range(CLIENTS)]
+        start = launches_saved()
+        askers[0]()
+        self.assertEqual(launches_saved(), start)
+
+        def enough_were_shared():
+            with ThreadPoolExecutor(CLIENTS) as pool:
+                list(pool.map(lambda ask: ask(), askers))
+            return launches_saved() >= start + 5
+
+        wait_until(enough_were_shared, "look-ups have shared launches")
