@@ -141,8 +141,9 @@ static Datum finish_one(GaFinisher *self, const uint8 *arguments, bool *null) {
         return (Datum)0;
     switch (self->output.finish) {
     case GA_FINISH_PADDED:
-        return pad_text(ga_view_datum(self->view, arguments[0], GA_FORM_TEXT, self->row, null),
-                        value_of(self, arguments[1]).low);
+        return pad_text(
+            ga_read_text(self->view->text, self->view->text_words, (uint64)value_of(self, arguments[0]).low),
+            value_of(self, arguments[1]).low);
     case GA_FINISH_GROUPING:
         return grouping(self, arguments);
     case GA_FINISH_VARIANCE:

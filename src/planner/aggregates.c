@@ -139,7 +139,7 @@ static int prepare_argument(GaJob *job, const Aggref *call, Expr *argument, bool
 
 bool ga_prepare_aggregate(GaJob *job, const Aggref *call, bool load_only, GaArguments *arguments) {
     const Known *known = identify(call);
-    Expr *exprs[2] = {call->args ? argument_of(call, 0) : NULL};
+    Expr *exprs[2] = {known->family == COUNT && !call->args ? NULL : argument_of(call, 0)};
     arguments->count = known->family == PAIRS ? 2 : exprs[0] || call->aggfilter;
     if (load_only)
         ga_find_column(&job->compiler, exprs[0], false);

@@ -163,13 +163,20 @@ static Path *feed_from_table(const GaJob *job, RelOptInfo *rel, int workers, int
     return make_feed(job, rel, &spec, for_partition(job, rel, job->filters), cost, workers);
 }
 
-/*
- * Workers are planned even for a resident table. The executor launches only as many as there is work for.
- * Every process takes its share of each partition in turn, and the Append is there to prune them.
- */
+/* Every process takes its share of each partition in turn. The Append is there to prune them. */
+static Path *feed_from_partitions(const GaJob *job, int workers, int *device) {
+    List *feeds = NIL;
+    ListCell *cell;
+    foreach (cell, job->tables)
+        feeds = lappend(feeds, feed_from_table(job, lfirst(cell), workers, device));
+    Path *append = &create_append_path(job->root, job->rel, feeds, NIL, NIL, NULL, workers, false, 0)->path;
+    append->pathtarget = create_empty_pathtarget();
+    return append;
+}
+
+/* Workers are planned even for a resident table. The executor launches only as many as there is work for. */
 static Path *feed_from_tables(const GaJob *job, int *device, Cost *cost) {
     RelOptInfo *rel = job->rel;
-    List *feeds = NIL;
     double pages = 0;
     int workers = 0;
     ListCell *cell;
@@ -177,13 +184,8 @@ static Path *feed_from_tables(const GaJob *job, int *device, Cost *cost) {
         pages += lfirst_node(RelOptInfo, cell)->pages;
     if (rel->consider_parallel && functions_are_parallel_safe(job))
         workers = compute_parallel_worker(rel, pages, -1, max_parallel_workers_per_gather);
-    foreach (cell, job->tables)
-        feeds = lappend(feeds, feed_from_table(job, lfirst(cell), workers, device));
-    Path *feeder = linitial(feeds);
-    if (feeder->parent != rel) {
-        feeder = &create_append_path(job->root, rel, feeds, NIL, NIL, NULL, workers, false, 0)->path;
-        feeder->pathtarget = create_empty_pathtarget();
-    }
+    Path *feeder = linitial(job->tables) == rel ? feed_from_table(job, rel, workers, device)
+                                                : feed_from_partitions(job, workers, device);
     Path *gathered = gather_feeder(job->root, feeder);
     *cost = Min(gathered->total_cost, 2 * feeder->total_cost);
     return gathered;
