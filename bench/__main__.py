@@ -16,6 +16,7 @@ from typing import Any
 
 from bench import clickbench, h2o, names, overhead, tpch
 from bench.checksum import Checksum
+from bench.joins import JoinSections
 from bench.loading import row_count, server_settings
 from bench.measures import MeasureSections
 from bench.modes import MODES, ModeSections
@@ -33,9 +34,17 @@ GROUPS = {
     "writers": ["scattered", "append", "unvacuumed", "pgbench"],
     "peers": ["duckdb", "postgres"],
     "similarity": ["search", "codecs", "inserts"],
+    "joins": ["join", "self-join", "clients", "writes"],
 }
 H2O_SECTIONS = ["load", *GROUPS["main"], "overhead", *GROUPS["writers"]]
-GROUPS["all"] = [*H2O_SECTIONS, *GROUPS["similarity"], "measures", "tpch", "clickbench"]
+GROUPS["all"] = [
+    *H2O_SECTIONS,
+    *GROUPS["similarity"],
+    *GROUPS["joins"],
+    "measures",
+    "tpch",
+    "clickbench",
+]
 QUERIES = [*h2o.QUERIES, *tpch.QUERIES, *clickbench.QUERIES]
 
 
@@ -76,11 +85,14 @@ def parse_arguments() -> argparse.Namespace:
         help="also search a table with two names in each row")  # fmt: skip
     add("--build-cap", type=float, default=75, metavar="SECONDS",
         help="for each of pg_trgm's indexes (default: %(default)s)")  # fmt: skip
+    add("--lookup-seconds", type=int, default=10, help="for clients and writes (default: 10)")
+    add("--sparse-dot-topn", type=Path, metavar="FOLDER",
+        help="a folder that holds that module, numpy and scipy, for self-join")  # fmt: skip
     add("--tpchgen", default="tpchgen-cli", metavar="PROGRAM", help="default: %(default)s")
     add("--scale", type=scale_factor, default=0.1, help="TPC-H's (default: %(default)s)")
     add("--click-rows", type=row_count, default="1M", metavar="ROWS", help="default: 1M")
     add("--gpuagg-cap", type=float, default=30, metavar="SECONDS",
-        help="for tpch and clickbench under auto and force (default: %(default)s)")  # fmt: skip
+        help="for self-join, tpch and clickbench (default: %(default)s)")  # fmt: skip
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="a server setting")
     add("--then", metavar="COMMAND", help="a shell command to run at the end, such as psql")
     add("--json", type=Path, metavar="FILE", help="write all results and plan properties here")
@@ -104,7 +116,7 @@ def data_bytes(args: argparse.Namespace) -> int:
     total = 0
     if wants(args, H2O_SECTIONS):
         total += args.rows * h2o.BYTES_PER_ROW
-    if wants(args, [*GROUPS["similarity"], "measures"]):
+    if wants(args, [*GROUPS["similarity"], *GROUPS["joins"], "measures"]):
         total += names.data_bytes(args) + args.pair_rows * names.BYTES_PER_PAIR
     if "tpch" in args.sections:
         total += int(args.scale * tpch.BYTES)
@@ -177,14 +189,20 @@ def run_similarity(args: argparse.Namespace, cluster: Cluster, report: Report) -
     report.setup["names"] = {"generated": not args.names, **{t.name: t.rows for t in tables}}
     for table in tables:
         sections = SimilaritySections(cluster, report, table, args.devices, args.build_cap)
+        joins = JoinSections(sections, args.lookup_seconds, args.gpuagg_cap, args.sparse_dot_topn)
         for step, wanted_by in [
-            (sections.scan, ["search", "codecs"]),
+            (sections.scan, ["search", "codecs", "join", "self-join"]),
             (sections.build, ["search", "inserts"]),
             (sections.singles, ["search"]),
             (sections.batches, ["search"]),
             (sections.codecs, ["codecs"]),
             (MeasureSections(cluster, report, table, args.devices).measures, ["measures"]),
             (sections.inserts, ["inserts"]),
+            (joins.build_for_joins, GROUPS["joins"]),
+            (joins.join, ["join"]),
+            (joins.self_join, ["self-join"]),
+            (joins.clients, ["clients"]),
+            (joins.writes, ["writes"]),
         ]:
             if wants(args, wanted_by):
                 with report.step(f"{table.name} {step.__name__}"):
@@ -217,7 +235,7 @@ def run_benchmark(args: argparse.Namespace, cluster: Cluster) -> int:
     report = Report(setup, args.json)
     if wants(args, H2O_SECTIONS):
         run_h2o(args, cluster, report)
-    if wants(args, [*GROUPS["similarity"], "measures"]):
+    if wants(args, [*GROUPS["similarity"], *GROUPS["joins"], "measures"]):
         run_similarity(args, cluster, report)
     if "tpch" in args.sections:
         report.setup["scale"] = args.scale

@@ -121,7 +121,8 @@ class Meter:
 
     def totals(self) -> dict[str, float]:
         row = self.session.record(
-            "SELECT searches, postings, search_load_ms, search_count_ms, search_merge_ms "
+            "SELECT searches, search_launches, postings, "
+            "search_load_ms, search_count_ms, search_merge_ms "
             f"FROM gpuagg_stats WHERE device = '{self.device}'"
         )
         totals = {name: float(value or 0) for name, value in row.items()}
