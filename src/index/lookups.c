@@ -81,7 +81,8 @@ static void forget_keys(GaLookups *lookups, uint32 r) {
         pfree(round->keys);
 }
 
-static void search_round(GaLookups *lookups, uint32 r, GaSearch search) {
+/* Returns the keys of the current row, which comes first. */
+static const uint64 *search_round(GaLookups *lookups, uint32 r, GaSearch search) {
     GaRowsAhead *rows = lookups->rows;
     Round *round = &lookups->rounds[r];
     forget_keys(lookups, r);
@@ -124,6 +125,7 @@ static void search_round(GaLookups *lookups, uint32 r, GaSearch search) {
     pfree(tokens);
     pfree(probes);
     pfree(chosen);
+    return search.keys;
 }
 
 /* Apart from where the keys start. */
@@ -145,10 +147,9 @@ uint32 ga_lookups_answer(GaLookups *lookups, const GaSearch *search) {
     if (r == lookup->rounds)
         return 0;
     Round *round = &lookups->rounds[r];
-    if (!lookup->keys[r])
-        search_round(lookups, r, *search);
+    const uint64 *keys = lookup->keys[r] ? lookup->keys[r] : search_round(lookups, r, *search);
     round->used++;
     const uint32 count = Min(search->k, round->k);
-    memcpy(search->keys, lookup->keys[r], count * sizeof(uint64));
+    memcpy(search->keys, keys, count * sizeof(uint64));
     return count;
 }

@@ -137,4 +137,4 @@ void ga_share_search(const ga_search_work *work) {
     pthread_cond_destroy(&self.changed);
     if (self.state == LET_DOWN)
         ga_launch_search(work);
-}
+} /* NOLINT(clang-analyzer-core.StackAddressEscape): a rider is taken off the queue by its leader */
