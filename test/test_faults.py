@@ -1,12 +1,10 @@
 """A fault at each allocation and each call to the device in turn."""
 
 import itertools
-import os
-import signal
 
 from test.harness.answers import gpuagg_nodes
 from test.harness.case import ClusterTest
-from test.harness.cluster import wait_until
+from test.harness.cluster import suspend, wait_until
 
 QUERIES = {
     "plain": "SELECT label, sum(v), avg(v * 0.5) FROM t GROUP BY 1 HAVING count(*) > 1",
@@ -89,6 +87,6 @@ class Hangs(FaultTest):
 
     def test_a_service_that_is_stopped(self):
         pid = self.service()[0]
-        os.kill(int(pid), signal.SIGSTOP)
+        suspend(int(pid))
         self.assertEqual(self.answer(QUERIES["plain"]), self.answers[QUERIES["plain"]])
         wait_until(lambda: self.service()[0] != pid, "there is a new service")

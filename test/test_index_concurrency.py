@@ -6,7 +6,7 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from test.harness.cluster import wait_until
+from test.harness.cluster import suspend, wait_until
 from test.harness.similarity import (
     PROBE,
     SERVICE,
@@ -50,7 +50,7 @@ class IndexConcurrency(SimilarityTest):
         block = before.segments[0].image[0]
         service = int(self.db.value("SELECT service_pid FROM gpuagg_status()"))
         with ThreadPoolExecutor(1) as pool:
-            os.kill(service, signal.SIGSTOP)
+            suspend(service)
             try:
                 running = pool.submit(self.other.rows, f"{NEAREST} LIMIT 10")
                 self.wait_for(self.other, "wait_event_type = 'Extension'")

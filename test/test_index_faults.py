@@ -6,7 +6,7 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
-from test.harness.cluster import wait_until
+from test.harness.cluster import suspend, wait_until
 from test.harness.index_file import PAGE_BYTES, PAGE_LOWER_AT, VERSION_AT
 from test.harness.session import SqlError
 from test.harness.similarity import (
@@ -171,7 +171,7 @@ class IndexAndService(ServiceTroubleTest):
             "AND wait_event_type = 'Extension'"
         )
         with ThreadPoolExecutor(1) as pool:
-            os.kill(self.service, signal.SIGSTOP)
+            suspend(self.service)
             try:
                 running = pool.submit(reader.rows, f"{NEAREST} LIMIT 10")
                 wait_until(lambda: self.db.rows(waiting), "the search waits")
@@ -183,7 +183,7 @@ class IndexAndService(ServiceTroubleTest):
 
     def test_timeout_and_writes_while_the_service_does_not_answer(self):
         use_index(self.db, "require")
-        os.kill(self.service, signal.SIGSTOP)
+        suspend(self.service)
         try:
             with self.assert_sqlstate("57014"):
                 self.db.run(f"SET LOCAL statement_timeout = '100ms'; {NEAREST} LIMIT 1")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from test.harness.answers import gpuagg_nodes, query_in_mode
 from test.harness.case import ClusterTest, workers
-from test.harness.cluster import wait_until
+from test.harness.cluster import suspend, wait_until
 from test.harness.install import pg_major
 
 QUERY = "SELECT k, count(*), sum(v) FROM t GROUP BY k ORDER BY k"
@@ -141,7 +141,7 @@ class Cancel(ServiceTest):
     @contextlib.contextmanager
     def service_stopped(self):
         pid = self.service_pid()
-        os.kill(pid, signal.SIGSTOP)
+        suspend(pid)
         try:
             yield
         finally:

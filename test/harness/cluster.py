@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -39,6 +40,18 @@ def wait_until(condition: Callable[[], object], what: str, seconds: float = 120)
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting until {what}")
         time.sleep(0.01)
+
+
+def suspend(pid: int) -> None:
+    """Returns once every thread has stopped, which can be well after the signal is sent."""
+
+    def has_stopped(thread: Path) -> bool:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            return (thread / "stat").read_text().rpartition(")")[2].split()[0] in "TtZX"
+        return True
+
+    os.kill(pid, signal.SIGSTOP)
+    wait_until(lambda: all(map(has_stopped, Path(f"/proc/{pid}/task").glob("*"))), "it has stopped")
 
 
 @dataclass(frozen=True)
