@@ -102,6 +102,17 @@ class Joins(JoinTest):
             with self.subTest(sql := lateral(nearest(probe, where, limit))):
                 self.assert_batched(sql)
 
+    def test_subquery_beside_a_window_function(self):
+        for columns in (f"{scalar()}, n", f"{scalar('lower(a.q) || n')}, n::int8 * 2"):
+            ranked = f"SELECT {columns}, row_number() OVER (ORDER BY n) AS place FROM a"
+            self.assert_batched(ranked)
+            self.assert_same(f"SELECT * FROM ({ranked}) r WHERE place <= 5")
+        wide = "(SELECT n, q, n::int8 * 2 AS twice FROM a OFFSET 0) a"
+        ranked = (
+            f"SELECT {scalar('a.q || twice')}, rank() OVER (ORDER BY twice) AS place FROM {wide}"
+        )
+        self.assert_same(f"SELECT * FROM ({ranked}) r WHERE place <= 5")
+
     def test_limit_that_changes_with_the_row(self):
         self.assertTrue(self.assert_same(lateral(nearest(limit="LIMIT a.k * a.k")))[0])
 

@@ -12,6 +12,7 @@
 #include "optimizer/planner.h"
 #include "optimizer/tlist.h"
 #include "tcop/pquery.h"
+#include "utils/syscache.h"
 
 #include "extension/settings.h"
 #include "index/bounds.h"
@@ -57,6 +58,10 @@ static List *search_arguments(const Plan *plan) {
     } else {
         return NIL;
     }
+
+    /* A hypothetical index, such as HypoPG shows to EXPLAIN, cannot be opened. */
+    if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(oid)))
+        return NIL;
     Relation index = index_open(oid, NoLock);
     const bool ours = ga_is_similarity_index(index);
     foreach (cell, ours && IsA(plan, IndexScan) ? ga_scan_bounds((const IndexScan *)plan, index) : NIL)
@@ -214,10 +219,12 @@ static bool can_give_up_targets(const Plan *plan, Demand demand) {
     case T_MergeJoin:
     case T_Agg:
     case T_Group:
-    case T_WindowAgg:
     case T_Gather:
     case T_GatherMerge:
         return true;
+    case T_WindowAgg:
+        /* A run condition reads the node's own result, by position. */
+        return !((const WindowAgg *)plan)->runCondition;
     case T_Result:
         return plan->lefttree && demand != PERHAPS_FEW;
     default:
