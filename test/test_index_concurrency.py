@@ -72,6 +72,19 @@ class IndexConcurrency(SimilarityTest):
             self.db.run("COMMIT")
             self.assertEqual(running.result(), [(nearest, "1")])
 
+    def test_locked_row_is_kept_in_descending_similarity(self):
+        self.db.run("DELETE FROM t WHERE name IS NULL")
+        ranked = f"SELECT id FROM t ORDER BY similarity(name, {PROBE}) DESC"
+        self.assert_searches(f"{ranked} NULLS LAST, id LIMIT 1 FOR UPDATE")
+        want = self.assert_searches(f"{ranked}, id LIMIT 1").rows
+        use_index(self.other, SERVICE)
+        self.db.run("BEGIN", f"UPDATE t SET name = name WHERE id = {want[0][0]}")
+        with ThreadPoolExecutor(1) as pool:
+            running = pool.submit(self.other.rows, f"{ranked}, id LIMIT 1 FOR UPDATE")
+            wait_until(lambda: self.db.rows("SELECT FROM pg_locks WHERE NOT granted"), "it waits")
+            self.db.run("COMMIT")
+            self.assertEqual(running.result(), want)
+
     def test_concurrent_build_takes_in_rows_from_each_phase(self):
         early, late = self.connect(), self.connect()
         self.db.run("DROP INDEX i")

@@ -182,6 +182,10 @@ static void add_descending_path(PlannerInfo *root, IndexOptInfo *index, PathKey 
     Expr *distance = distance_of(index, &measure), *not_null = null_test(index, IS_NOT_NULL);
     const bool nulls_first =
         key->pk_nulls_first && !predicate_implied_by(list_make1(not_null), table->baserestrictinfo, false);
+
+    /* A row that another transaction has changed is rechecked by the table's first scan alone. */
+    if (nulls_first && root->rowMarks)
+        return;
     PathKey *nearness = ascending_key(key, distance, table->relids);
     Path *scan = plan_scan(root, nulls_first ? with_filter(root, index, not_null) : index, nearness);
     if (!scan)
