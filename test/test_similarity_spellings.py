@@ -96,6 +96,15 @@ class Spellings(SimilarityTest):
             self.assertLess(self.rows_read(sql), 150)
         self.assert_searches(f"SELECT {SIMILARITY} FROM t ORDER BY 1 LIMIT 5", sides=[])
 
+    def test_probes_that_only_a_later_node_can_compute(self):
+        for probe in (f"unnest(ARRAY[{PROBE}, 'ben wik'])", "'ben ' || count(*) OVER ()"):
+            for measure, order in [
+                (f"similarity(name, {probe})", "DESC"),
+                (f"name <-> ({probe})", ""),
+            ]:
+                sql = f"SELECT {measure} FROM t ORDER BY 1 {order} NULLS LAST LIMIT 5"
+                self.assert_searches(sql, sides=[])
+
     def test_similarities_that_round_to_one_distance(self):
         self.db.run(
             """CREATE TABLE long AS SELECT n AS id, 'zq ' || string_agg(

@@ -3,6 +3,7 @@
 
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
@@ -30,6 +31,11 @@ static bool is_bounded(const IndexPath *path, const OpExpr *distance) {
     return false;
 }
 
+/* The planner offers any sort key that is not volatile, even one that only a later node can compute. */
+static bool scan_can_compute(Node *distance) {
+    return !expression_returns_set(distance) && !contain_window_function(distance);
+}
+
 /*
  * A search has one probe, so the path keeps at most one of its sort keys and the planner sorts by the rest.
  * The executor's own reordering will not do: it ignores the keys that follow a NULL one. If the conditions
@@ -38,8 +44,10 @@ static bool is_bounded(const IndexPath *path, const OpExpr *distance) {
 static void keep_one_probe(PlannerInfo *root, IndexPath *path) {
     if (!path->indexorderbys)
         return;
-    const int keys = !path->indexclauses || is_bounded(path, linitial_node(OpExpr, path->indexorderbys)) ||
-                     ga_conditions_are_loose(root, path);
+    OpExpr *distance = linitial_node(OpExpr, path->indexorderbys);
+    const int keys =
+        scan_can_compute((Node *)distance) &&
+        (!path->indexclauses || is_bounded(path, distance) || ga_conditions_are_loose(root, path));
     path->indexorderbys = list_truncate(list_copy(path->indexorderbys), keys);
     path->indexorderbycols = list_truncate(list_copy(path->indexorderbycols), keys);
     path->path.pathkeys = list_truncate(list_copy(path->path.pathkeys), keys);
