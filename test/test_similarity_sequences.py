@@ -105,6 +105,23 @@ class Edits(SimilarityTest):
         with self.assert_sqlstate("42809"):
             self.db.run("SELECT gpuagg_topk('i', '{a}', 1)")
 
+    def test_row_that_is_filtered_or_hidden_is_never_too_long(self):
+        self.db.run(
+            "CREATE TABLE long AS SELECT n AS id, repeat('a', n) AS name "
+            "FROM unnest(ARRAY[5, 900, 200000]) n",
+            "CREATE INDEX ON long USING gpuagg (name gpuagg_edit_ops)",
+            "CREATE ROLE editor; GRANT USAGE ON SCHEMA scratch TO editor",
+            "GRANT SELECT ON long TO editor; ALTER TABLE long ENABLE ROW LEVEL SECURITY",
+            "CREATE POLICY short ON long USING (id < 1000)",
+        )
+        distance = "name <!> repeat('a', 1000)"
+        self.assert_nearest(distance, source="long WHERE length(name) < 1000")
+        for where in ("true", f"{distance} > 150000"):
+            with self.assert_sqlstate("54000"):
+                self.db.run(f"SELECT id FROM long WHERE {where} ORDER BY {distance} LIMIT 5")
+        self.db.run("SET ROLE editor")
+        self.assert_nearest(distance, source="long")
+
 
 def aligned(a, b):
     shifts = collections.Counter(i - j for i, x in enumerate(a) for j, y in enumerate(b) if x == y)

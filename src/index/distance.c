@@ -95,15 +95,20 @@ Datum gpuagg_aligned_distance(PG_FUNCTION_ARGS) {
     PG_RETURN_FLOAT4(ga_distance(GA_METRIC_ALIGNED, aligned, b->count, a->count));
 }
 
-PG_FUNCTION_INFO_V1(gpuagg_edit_distance);
-Datum gpuagg_edit_distance(PG_FUNCTION_ARGS) {
-    const text *left = PG_GETARG_TEXT_PP(0), *right = PG_GETARG_TEXT_PP(1);
+bool ga_too_long_for_edits(const text *left, const text *right) {
     const char *a = VARDATA_ANY(left), *b = VARDATA_ANY(right);
     const int a_bytes = (int)VARSIZE_ANY_EXHDR(left), b_bytes = (int)VARSIZE_ANY_EXHDR(right);
-    if ((int64)a_bytes * b_bytes > MOST_EDIT_PAIRS &&
-        (int64)pg_mbstrlen_with_len(a, a_bytes) * pg_mbstrlen_with_len(b, b_bytes) > MOST_EDIT_PAIRS)
+    return (int64)a_bytes * b_bytes > MOST_EDIT_PAIRS &&
+           (int64)pg_mbstrlen_with_len(a, a_bytes) * pg_mbstrlen_with_len(b, b_bytes) > MOST_EDIT_PAIRS;
+}
+
+PG_FUNCTION_INFO_V1(gpuagg_edit_distance);
+Datum gpuagg_edit_distance(PG_FUNCTION_ARGS) {
+    const text *a = PG_GETARG_TEXT_PP(0), *b = PG_GETARG_TEXT_PP(1);
+    if (ga_too_long_for_edits(a, b))
         ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
                 errmsg("texts are too long for edit distance"),
                 errdetail("The product of their lengths can be at most %d.", MOST_EDIT_PAIRS));
-    PG_RETURN_FLOAT4((float4)varstr_levenshtein(a, a_bytes, b, b_bytes, 1, 1, 1, true));
+    PG_RETURN_FLOAT4((float4)varstr_levenshtein(VARDATA_ANY(a), (int)VARSIZE_ANY_EXHDR(a), VARDATA_ANY(b),
+                                                (int)VARSIZE_ANY_EXHDR(b), 1, 1, 1, true));
 }

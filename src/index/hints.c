@@ -46,6 +46,7 @@ struct GaScanLink {
     /* What the filter leaves of the range of keys: GaBounds, and an ExprState for the limit of each. */
     List *bounds, *limits;
     bool wants_nulls;
+    ExprState *filter; /* as planned, so it computes its own distances */
 
     /* The node's own, whichever kind of index scan it is. */
     Relation index;
@@ -183,6 +184,14 @@ void ga_end_rehearsals(GaScanLink *link) {
     ga_end_scan(link->rehearsal);
 }
 
+bool ga_filter_rejects(const GaScanLink *link, TupleTableSlot *row) {
+    if (!link)
+        return false;
+    ExprContext *context = link->node->ps.ps_ExprContext;
+    context->ecxt_scantuple = row;
+    return !ExecQualAndReset(link->filter, context);
+}
+
 void ga_hand_over_distance(const GaScanLink *link, Datum distance, bool null) {
     if (!link || link->norder == 0)
         return;
@@ -225,6 +234,7 @@ static void link_order(GaScanLink *link, IndexScanState *node, Above above) {
     link->bounds = ga_scan_bounds(plan, link->index);
     foreach (cell, link->bounds)
         link->limits = lappend(link->limits, ExecInitExpr(((GaBound *)lfirst(cell))->limit, &node->ss.ps));
+    link->filter = node->ss.ps.qual;
     project_own_distance(node);
 }
 

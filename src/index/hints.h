@@ -22,6 +22,9 @@ uint64 ga_rows_wanted(const GaScanLink *link);
 /* A scan's search, for one probe. It may be done for fewer than k keys, and returns for how many. */
 uint32 ga_search_for_scan(GaScanLink *link, const GaSearch *search);
 
+/* Applies the plan node's filter and policies to a row that the scan will not return, whatever the answer. */
+bool ga_filter_rejects(const GaScanLink *link, TupleTableSlot *row);
+
 /* Gives the plan node the distance of the row that the scan is about to return. */
 void ga_hand_over_distance(const GaScanLink *link, Datum distance, bool null);
 

@@ -36,6 +36,9 @@ uint32 ga_shared_tokens(const uint64 *a, uint32 a_count, const uint64 *b, uint32
 /* The most places at which two sequences agree, at any one shift. */
 uint32 ga_aligned_tokens(const uint64 *a, uint32 a_count, const uint64 *b, uint32 b_count);
 
+/* Whether <!> refuses these texts, which are detoasted. */
+bool ga_too_long_for_edits(const text *left, const text *right);
+
 /* Makes room for more. To do so it may sort those of a set, and drop repeats. */
 void ga_tokens_grow(GaTokens *tokens);
 

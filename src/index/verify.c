@@ -13,7 +13,9 @@
 #include "pgstat.h"
 #include "utils/memutils.h"
 
+#include "index/hints.h"
 #include "index/page.h"
+#include "index/tokens.h"
 
 typedef struct {
     pairingheap_node node;
@@ -63,21 +65,28 @@ void ga_verifier_free(GaVerifier *verifier) {
     FreeExecutorState(verifier->state);
 }
 
-static uint32 true_grade(const GaVerifier *verifier, ga_metric metric) {
+/* The operator's error must not tell of a row that the filter or a policy keeps from the query. */
+static bool would_fail_for_nothing(const GaVerifier *verifier, ga_metric metric, Datum *value) {
+    if (metric != GA_METRIC_EDITS)
+        return false;
+    const text *plain = DatumGetTextPP(*value);
+    *value = PointerGetDatum(plain);
+    return ga_too_long_for_edits(plain, DatumGetTextPP(verifier->scan->orderByData->sk_argument)) &&
+           ga_filter_rejects(ga_find_link(verifier->scan), verifier->slot);
+}
+
+/* GA_NO_KEY if the row is to be left out. */
+static uint64 true_key(const GaVerifier *verifier, ga_metric metric, uint64 position) {
     ScanKey order = verifier->scan->orderByData;
-    MemoryContext outer = MemoryContextSwitchTo(GetPerTupleMemoryContext(verifier->state));
     Datum value;
     bool null;
-    uint32 grade = GA_GRADE_NULL;
     FormIndexDatum(verifier->index, verifier->slot, verifier->state, &value, &null);
-    if (!null) {
-        const Datum distance =
-            FunctionCall2Coll(&order->sk_func, order->sk_collation, value, order->sk_argument);
-        grade = ga_distance_grade(metric, DatumGetFloat4(distance));
-    }
-    MemoryContextSwitchTo(outer);
-    ResetPerTupleExprContext(verifier->state);
-    return grade;
+    if (null)
+        return ga_key(GA_GRADE_NULL, position);
+    if (would_fail_for_nothing(verifier, metric, &value))
+        return GA_NO_KEY;
+    const Datum distance = FunctionCall2Coll(&order->sk_func, order->sk_collation, value, order->sk_argument);
+    return ga_key(ga_distance_grade(metric, DatumGetFloat4(distance)), position);
 }
 
 void ga_verifier_add(GaVerifier *verifier, ga_metric metric, uint64 bound) {
@@ -89,9 +98,15 @@ void ga_verifier_add(GaVerifier *verifier, ga_metric metric, uint64 bound) {
                                                        verifier->slot, &(bool){false}, NULL))
         return;
     pgstat_count_heap_fetch(scan->indexRelation);
-    Waiting *row = MemoryContextAlloc(verifier->memory, sizeof *row);
-    row->key = ga_key(true_grade(verifier, metric), ga_key_position(bound));
+    MemoryContext outer = MemoryContextSwitchTo(GetPerTupleMemoryContext(verifier->state));
+    const uint64 key = true_key(verifier, metric, ga_key_position(bound));
+    MemoryContextSwitchTo(outer);
+    ResetPerTupleExprContext(verifier->state);
     ExecClearTuple(verifier->slot);
+    if (key == GA_NO_KEY)
+        return;
+    Waiting *row = MemoryContextAlloc(verifier->memory, sizeof *row);
+    row->key = key;
     pairingheap_add(verifier->waiting, &row->node);
 }
 
