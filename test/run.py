@@ -161,7 +161,10 @@ def find_jobs(patterns: list[str]) -> dict[str, list[str]]:
     if loader.errors:
         sys.exit("\n".join(map(str, loader.errors)))
     jobs: dict[str, list[str]] = {name: [] for name in ("unit", "regress") if chosen(name)}
+    classes: dict[str, type] = {}
     for test in flatten(suite):
+        if classes.setdefault(type(test).__name__, type(test)) is not type(test):
+            sys.exit(f"two test classes are named {type(test).__name__}")
         if chosen(test.id()):
             jobs.setdefault(type(test).__name__, []).append(test.id())
     return jobs

@@ -16,8 +16,9 @@ class Shards(ClusterTest):
             f"CREATE TABLE sales {COLUMNS}",
             f"""INSERT INTO sales
                 SELECT {number} * 10 + i % 10, i % 7, i * 0.25, 'name ' || 2 * i + {number}
-                FROM generate_series(1, 5000) i""",
+                FROM generate_series(1, 100000) i""",
             "CREATE INDEX ON sales USING gpuagg (name)",
+            "VACUUM ANALYZE sales",
         )
         self.db.run(
             f"""CREATE SERVER shard{number} FOREIGN DATA WRAPPER postgres_fdw OPTIONS
@@ -47,7 +48,7 @@ class Shards(ClusterTest):
         by_kind = "SELECT kind, sum(amount) FROM sales GROUP BY 1 ORDER BY 1"
         for sql, counter, shards in [
             (
-                "SELECT region, sum(amount), count(DISTINCT kind) FROM sales GROUP BY 1 ORDER BY 1",
+                "SELECT region, sum(amount), max(kind) FROM sales GROUP BY 1 ORDER BY 1",
                 "queries",
                 [True, True],
             ),

@@ -57,7 +57,7 @@ class JoinTest(SimilarityTest):
         return nodes
 
 
-class Joins(JoinTest):
+class FuzzyJoins(JoinTest):
     def test_each_form(self):
         for sql in [
             lateral(),

@@ -63,11 +63,13 @@ static Path *cheapest_path(List *paths) {
 static Path *best_offload(const GaPlanning *planning, bool insist, const char **reason) {
     Cost map_cost = 0;
     const Cost scan_cost = ga_scan_cost(planning->input) + GA_STARTUP_COST;
-    Path *table = enable_seqscan || insist ? ga_table_path(planning, &map_cost, reason) : NULL;
+    const bool uses_no_index =
+        planning->input->cheapest_total_path->pathtype == T_SeqScan || planning->input->indexlist == NIL;
+    const bool may_scan = enable_seqscan || planning->query.load_only || (insist && uses_no_index);
+    Path *table = may_scan ? ga_table_path(planning, &map_cost, reason) : NULL;
     if (planning->query.load_only || (table && table->total_cost <= scan_cost))
         return table;
-    NodeTag scan = planning->input->cheapest_total_path->pathtype;
-    if (table && insist && map_cost <= scan_cost && (scan == T_SeqScan || planning->input->indexlist == NIL))
+    if (table && insist && map_cost <= scan_cost && uses_no_index)
         return table;
     Path *child = ga_child_path(planning, reason);
     return !child || (table && table->total_cost <= child->total_cost) ? table : child;
