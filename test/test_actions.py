@@ -87,9 +87,6 @@ class Actions(ClusterTest):
 
 
 class ActionLimits(ClusterTest):
-    def memory_used(self):
-        return int(self.db.value("SELECT memory_used FROM gpuagg_status()"))
-
     def test_percentile_is_checked_for_a_grouping_set_with_no_rows(self):
         self.db.run("CREATE TABLE t (g int, x float8)", "SET gpuagg.mode = require")
         sql = "SELECT percentile_cont(2) WITHIN GROUP (ORDER BY x) FROM t GROUP BY {}"

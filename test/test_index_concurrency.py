@@ -62,28 +62,30 @@ class IndexConcurrency(SimilarityTest):
             self.assertEqual(running.result(), want)
         wait_until(lambda: self.stats()["failures"] == failures + 1, "the first try has ended")
 
-    def test_locked_row_is_given_its_new_distance(self):
-        ((nearest, _),) = self.assert_nearest(limit="LIMIT 1").rows
+    def rows_after_waiting_for(self, update, sql):
+        """The rows of a query that must wait for the update to commit."""
         use_index(self.other, SERVICE)
-        self.db.run("BEGIN", f"UPDATE t SET name = 'zzz' WHERE id = {nearest}")
+        self.db.run("BEGIN", update)
         with ThreadPoolExecutor(1) as pool:
-            running = pool.submit(self.other.rows, f"{NEAREST} LIMIT 1 FOR UPDATE")
+            running = pool.submit(self.other.rows, sql)
             wait_until(lambda: self.db.rows("SELECT FROM pg_locks WHERE NOT granted"), "it waits")
             self.db.run("COMMIT")
-            self.assertEqual(running.result(), [(nearest, "1")])
+            return running.result()
+
+    def test_locked_row_is_given_its_new_distance(self):
+        ((nearest, _),) = self.assert_nearest(limit="LIMIT 1").rows
+        update = f"UPDATE t SET name = 'zzz' WHERE id = {nearest}"
+        rows = self.rows_after_waiting_for(update, f"{NEAREST} LIMIT 1 FOR UPDATE")
+        self.assertEqual(rows, [(nearest, "1")])
 
     def test_locked_row_is_kept_in_descending_similarity(self):
         self.db.run("DELETE FROM t WHERE name IS NULL")
         ranked = f"SELECT id FROM t ORDER BY similarity(name, {PROBE}) DESC"
         self.assert_searches(f"{ranked} NULLS LAST, id LIMIT 1 FOR UPDATE")
         want = self.assert_searches(f"{ranked}, id LIMIT 1").rows
-        use_index(self.other, SERVICE)
-        self.db.run("BEGIN", f"UPDATE t SET name = name WHERE id = {want[0][0]}")
-        with ThreadPoolExecutor(1) as pool:
-            running = pool.submit(self.other.rows, f"{ranked}, id LIMIT 1 FOR UPDATE")
-            wait_until(lambda: self.db.rows("SELECT FROM pg_locks WHERE NOT granted"), "it waits")
-            self.db.run("COMMIT")
-            self.assertEqual(running.result(), want)
+        update = f"UPDATE t SET name = name WHERE id = {want[0][0]}"
+        rows = self.rows_after_waiting_for(update, f"{ranked}, id LIMIT 1 FOR UPDATE")
+        self.assertEqual(rows, want)
 
     def test_concurrent_build_takes_in_rows_from_each_phase(self):
         early, late = self.connect(), self.connect()

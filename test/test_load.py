@@ -53,7 +53,7 @@ class Load(ClusterTest):
 
     def is_empty_once_evicted(self):
         self.db.run("SELECT gpuagg_evict('t'), gpuagg_evict('u'), gpuagg_evict('t_name_idx')")
-        return self.db.value("SELECT memory_used FROM gpuagg_status()") == "0"
+        return self.memory_used() == 0
 
     def test_answers_stay_right_and_nothing_leaks(self):
         self.db.run(

@@ -8,9 +8,6 @@ from test.residency import ResidencyTest
 class Dictionaries(ResidencyTest):
     server_settings = {"gpuagg.cache_size": "8MB", "gpuagg.range_blocks": 64}
 
-    def memory_used(self):
-        return int(self.db.value("SELECT memory_used FROM gpuagg_status()"))
-
     def test_column_too_large_to_cache_leaves_the_rest_alone(self):
         self.create_table()
         self.db.run(

@@ -18,6 +18,7 @@
 #include "utils/lsyscache.h"
 
 #include "index/bounds.h"
+#include "planner/compile.h"
 
 #define UNKNOWN_BOUND_SHARE 0.005
 
@@ -139,14 +140,6 @@ static Path *plan_scan(PlannerInfo *root, IndexOptInfo *index, PathKey *key) {
     return scan;
 }
 
-static Expr *null_test(const IndexOptInfo *index, NullTestType type) {
-    NullTest *test = makeNode(NullTest);
-    test->arg = copyObject(column_of(index));
-    test->nulltesttype = type;
-    test->location = -1;
-    return &test->xpr;
-}
-
 static IndexOptInfo *with_filter(PlannerInfo *root, const IndexOptInfo *index, Expr *condition) {
     IndexOptInfo *copy = memcpy(palloc(sizeof *copy), index, sizeof *copy);
     copy->indrestrictinfo =
@@ -155,7 +148,7 @@ static IndexOptInfo *with_filter(PlannerInfo *root, const IndexOptInfo *index, E
 }
 
 static Path *scan_of_nulls(PlannerInfo *root, const IndexOptInfo *index, Expr *distance, List *keys) {
-    Expr *test = null_test(index, IS_NULL);
+    Expr *test = ga_null_test(copyObject(column_of(index)), IS_NULL);
     Path *scan = ordered_scan(root, with_filter(root, index, test), distance, NULL, 1);
     const Selectivity share = clause_selectivity(root, (Node *)test, 0, JOIN_INNER, NULL);
     scan->total_cost = scan->startup_cost + share * (scan->total_cost - scan->startup_cost);
@@ -179,7 +172,8 @@ static void add_descending_path(PlannerInfo *root, IndexOptInfo *index, PathKey 
     if (!member || !ga_read_measure(member->em_expr, index->opfamily[0], column_of(index), &measure) ||
         !measure.is_similarity || contain_var_clause((Node *)measure.probe))
         return;
-    Expr *distance = distance_of(index, &measure), *not_null = null_test(index, IS_NOT_NULL);
+    Expr *distance = distance_of(index, &measure);
+    Expr *not_null = ga_null_test(copyObject(column_of(index)), IS_NOT_NULL);
     const bool nulls_first =
         key->pk_nulls_first && !predicate_implied_by(list_make1(not_null), table->baserestrictinfo, false);
 

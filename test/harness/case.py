@@ -59,6 +59,9 @@ class ClusterTest(unittest.TestCase):
         session.run("SET search_path = scratch, public")
         return session
 
+    def memory_used(self) -> int:
+        return int(self.db.value("SELECT memory_used FROM gpuagg_status()"))
+
     def reconfigure(self, name: str, value: str) -> None:
         """Changes a cluster-wide setting until the end of the test."""
 
