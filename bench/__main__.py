@@ -19,7 +19,7 @@ from bench.checksum import Checksum
 from bench.joins import JoinSections
 from bench.loading import row_count, server_settings
 from bench.measures import MeasureSections
-from bench.modes import MODES, ModeSections
+from bench.modes import ModeSections
 from bench.queries import QuerySections, offloadable, postgres_session
 from bench.report import Report
 from bench.similarity import SimilaritySections
@@ -209,18 +209,48 @@ def run_similarity(args: argparse.Namespace, cluster: Cluster, report: Report) -
                     step()
 
 
-def run_suite(args: argparse.Namespace, cluster: Cluster, report: Report, suite: Suite) -> None:
-    queries = among(suite.queries, args.queries)
-    suite = dataclasses.replace(suite, queries={name: suite.queries[name] for name in queries})
-    sections = ModeSections(cluster, report, suite)
-    sections.duckdb(args.duckdb)
+def load_suite(
+    args: argparse.Namespace, cluster: Cluster, report: Report, suite: Suite
+) -> ModeSections:
+    chosen = {name: suite.queries[name] for name in among(suite.queries, args.queries)}
     with report.step(f"{suite.name} load"):
         suite.load(cluster)
-    sections.run("off", "auto", among(queries, args.postgres_queries), args.postgres_cap)
+    return ModeSections(cluster, report, dataclasses.replace(suite, queries=chosen))
+
+
+def run_postgres(
+    args: argparse.Namespace, sections: ModeSections, default: list[str] | None = None
+) -> None:
+    queries = among(sections.suite.queries, args.postgres_queries or default)
+    sections.run("off", "auto", queries, args.postgres_cap)
+
+
+def run_tpch(args: argparse.Namespace, cluster: Cluster, report: Report) -> None:
+    report.setup["scale"] = args.scale
+    with report.step(f"generate TPC-H at scale {args.scale:g}"):
+        suite = tpch.generate(cluster, args.tpchgen, args.scale)
+    sections = load_suite(args, cluster, report, suite)
+    run_postgres(args, sections)
+    sections.duckdb(args.duckdb, late_answers=True)
+    shutil.rmtree(suite.tables[0].files[0].parents[1])
     for device in args.devices:
-        for mode in MODES:
-            sections.run(mode, device, queries, args.gpuagg_cap)
-        sections.print_times(device)
+        sections.run_device(device, args.gpuagg_cap)
+
+
+def run_clickbench(args: argparse.Namespace, cluster: Cluster, report: Report) -> None:
+    report.setup["click_rows"] = rows = args.click_rows
+    print(f"{rows:,} generated page views, which are not ClickBench's data")
+    sections = load_suite(args, cluster, report, clickbench.suite("clickbench", "views", rows))
+    large = rows > clickbench.MOST_ROWS_FOR_PEERS
+    run_postgres(args, sections, clickbench.SELECTIVE if large else None)
+    if not large:
+        sections.suite = clickbench.exported(cluster, sections.suite)
+        sections.duckdb(args.duckdb, late_answers=False)
+    for device in args.devices:
+        sections.run_device(device, args.gpuagg_cap)
+    if large:
+        sample = clickbench.suite("clickbench sample", "sample_views", clickbench.SAMPLE_ROWS)
+        load_suite(args, cluster, report, sample).check_only(args.devices)
 
 
 def run_benchmark(args: argparse.Namespace, cluster: Cluster) -> int:
@@ -238,15 +268,9 @@ def run_benchmark(args: argparse.Namespace, cluster: Cluster) -> int:
     if wants(args, [*GROUPS["similarity"], *GROUPS["joins"], "measures"]):
         run_similarity(args, cluster, report)
     if "tpch" in args.sections:
-        report.setup["scale"] = args.scale
-        with report.step(f"generate TPC-H at scale {args.scale:g}"):
-            suite = tpch.generate(cluster, args.tpchgen, args.scale)
-        run_suite(args, cluster, report, suite)
+        run_tpch(args, cluster, report)
     if "clickbench" in args.sections:
-        report.setup["click_rows"] = args.click_rows
-        with report.step(f"generate {args.click_rows:,} page views (not ClickBench's data)"):
-            suite = clickbench.generate(cluster, args.click_rows)
-        run_suite(args, cluster, report, suite)
+        run_clickbench(args, cluster, report)
     report.save()
     return report.print_verdict()
 

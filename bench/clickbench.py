@@ -1,34 +1,38 @@
 """Generated page views, and queries in the shapes of ClickBench's. It is not ClickBench's data."""
 
-from bench.loading import WORKLOADS, literal, read_queries, run_in_parallel, split
-from bench.suite import Suite
+from dataclasses import replace
+
+from bench import filling
+from bench.loading import WORKLOADS, literal, read_queries
+from bench.suite import Suite, Table
 from test.harness.cluster import Cluster
-from test.harness.install import CORES
 
 BYTES_PER_ROW = 370
 QUERIES = read_queries("clickbench-queries.sql")
 
-UNIFORMS = ", ".join(
-    f"(hashint8extended(i, {n}) >> 16 & 2147483647) / 2147483648::float8 AS u{n}"
-    for n in range(1, 15)
-)
+# Above this size DuckDB is left out, and PostgreSQL runs only the queries that keep few rows.
+# Every answer is then checked on a second, smaller table.
+MOST_ROWS_FOR_PEERS = 10_000_000
+SAMPLE_ROWS = 1_000_000
+SELECTIVE = [f"click{number}" for number in (7, 11, 22, 36, 39, 42)]
 
 
-def generate(cluster: Cluster, rows: int) -> Suite:
-    template = (WORKLOADS / "clickbench-rows.sql").read_text()
-    parts = {cluster.home / f"views-{part.start}.csv": part for part in split(rows, 8 * CORES)}
-    run_in_parallel(
-        cluster,
-        [
-            f"COPY ({template.format(rows=rows, first=part[0], last=part[-1], uniforms=UNIFORMS)}) "
-            f"TO {literal(file)} (FORMAT csv, HEADER)"
-            for file, part in parts.items()
-        ],
-    )
+def suite(name: str, table: str, rows: int) -> Suite:
+    def renamed(sql: str) -> str:
+        return sql.replace(" views", f" {table}")
+
     return Suite(
-        name="clickbench",
-        schema=(WORKLOADS / "clickbench-table.sql").read_text(),
-        files={"views": list(parts)},
-        indexes=[],
-        queries={name: sql.format(rows=rows) for name, sql in QUERIES.items()},
+        name=name,
+        schema=renamed((WORKLOADS / "clickbench-table.sql").read_text()),
+        tables=[Table(table, filling.generating("fill_views", table, rows))],
+        queries={query: renamed(sql).format(rows=rows) for query, sql in QUERIES.items()},
     )
+
+
+def exported(cluster: Cluster, loaded: Suite) -> Suite:
+    """The same with a file for DuckDB."""
+    (table,) = loaded.tables
+    file = cluster.home / f"{table.name}.csv"
+    with cluster.connect() as session:
+        session.run(f"COPY {table.name} TO {literal(file)} (FORMAT csv, HEADER)")
+    return replace(loaded, tables=[replace(table, files=[file])])

@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 import multiprocessing
 import sys
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ class Job:
     load: list[str]
     timed: dict[str, str]
     answered: dict[str, str]
+    budget_ms: float = 3000  # for the timed runs of one query
 
 
 @dataclass
@@ -27,7 +28,12 @@ class DuckRun:
     answers: dict[str, list[tuple[Any, ...]]]
 
 
-def measure(folder: Path | None, job: Job, scratch: Path) -> DuckRun:
+# The database of a process that was started for DuckDB.
+db: Any = None
+
+
+def load(folder: Path | None, job: Job, scratch: Path) -> None:
+    global db
     if folder:
         sys.path.insert(0, str(folder.resolve()))
     duckdb = importlib.import_module("duckdb")
@@ -35,19 +41,26 @@ def measure(folder: Path | None, job: Job, scratch: Path) -> DuckRun:
     for statement in ["SET enable_progress_bar = false", *job.load]:
         db.execute(statement)
 
+
+def measure(job: Job) -> DuckRun:
     def timing(sql: str) -> Timing:
         def once() -> Timing:
             return Timing(wall_time(lambda: db.execute(f"EXPLAIN ANALYZE {sql}").fetchall())[0])
 
-        return median_run(once, budget_ms=3000)
+        return median_run(once, budget_ms=job.budget_ms)
 
     answers = {name: db.execute(sql).fetchall() for name, sql in job.answered.items()}
     timings = {name: timing(sql) for name, sql in job.timed.items()}
-    return DuckRun(duckdb.__version__, timings, answers)
+    return DuckRun(sys.modules["duckdb"].__version__, timings, answers)
 
 
-def run_all(folders: list[Path], job: Job, scratch: Path) -> list[DuckRun]:
-    """Measures the module in each folder, or else the installed one, in a process of its own."""
+def run_all(
+    folders: list[Path], job: Job, scratch: Path, beside: Future[Any] | None = None
+) -> list[DuckRun]:
+    """Measures the module in each folder, or else the installed one, in a process of its own.
+
+    Loading may overlap the work `beside` it, and timing waits for that.
+    """
     if not folders and not importlib.util.find_spec("duckdb"):
         print("DuckDB is left out: pip install duckdb, or name its folder with --duckdb")
         return []
@@ -55,5 +68,8 @@ def run_all(folders: list[Path], job: Job, scratch: Path) -> list[DuckRun]:
     choices: list[Path | None] = [*folders] or [None]
     for folder in choices:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            runs.append(process.submit(measure, folder, job, scratch).result())
+            process.submit(load, folder, job, scratch).result()
+            if beside:
+                beside.result()
+            runs.append(process.submit(measure, job).result())
     return runs

@@ -1,24 +1,31 @@
 """Runs a suite under gpuagg.mode off, auto and force, and reports what each query gained."""
 
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from bench import duck
+from bench.queries import gpuagg_session, postgres_session
 from bench.report import Report, print_table
 from bench.suite import Suite
-from bench.timing import Timing, capped, median_run, through_sql, wall_time
+from bench.timing import Timing, capped, describe_offload, median_run, through_sql, wall_time
 from test.harness.answers import FLOAT8, NUMERIC, Node, difference, gpuagg_nodes, usual_spelling
 from test.harness.cluster import Cluster
+from test.harness.install import CORES
 from test.harness.session import Result, Row, Session, SqlError
 
 MODES = ["auto", "force"]
 
-# A plan that took longer than this is not run again under another mode.
-SLOW_MS = 1000
+SAME_PLAN = "(same plan)"
 
-# Nor is one that took this long repeated, unless its first run may have been loading columns.
+# A query whose first run took longer is not run again. Nor is one whose timed runs used the budget.
+REPEAT_OFF_UNDER_MS = 1500
 REPEAT_UNDER_MS = 3000
+BUDGET_MS = 500
+
+LATE_ANSWER_SECONDS = 120
 
 
 def engine_name(mode: str, device: str) -> str:
@@ -45,16 +52,41 @@ class ModeSections:
     suite: Suite
     answers: dict[str, Result] = field(default_factory=dict)
     duckdb_answers: dict[str, list[tuple[Any, ...]]] = field(default_factory=dict)
-    slow_plans: list[tuple[Node, Timing]] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+    # By query: the plans that have been timed.
+    plans: dict[str, list[tuple[Node, Timing]]] = field(default_factory=lambda: defaultdict(list))
 
     def title(self, engine: str) -> str:
         return f"{self.suite.name} {engine}"
 
-    def duckdb(self, folders: list[Path]) -> None:
-        with self.report.step(self.title("DuckDB")):
-            for run in duck.run_all(folders, self.suite.duckdb_job(), self.cluster.home):
+    def late_answers(self) -> None:
+        """Lets the queries that PostgreSQL was stopped in run to their end, side by side."""
+
+        def answer(name: str) -> None:
+            with postgres_session(self.cluster) as session, capped(session, LATE_ANSWER_SECONDS):
+                self.answers[name] = session.query(self.suite.queries[name])
+
+        late = [name for name in self.report.timings[self.title("off")] if name not in self.answers]
+        with ThreadPoolExecutor(CORES) as pool:
+            list(pool.map(answer, late))
+
+    def duckdb(self, folders: list[Path], late_answers: bool) -> None:
+        title = "DuckDB, and PostgreSQL's late answers" if late_answers else "DuckDB"
+        with self.report.step(self.title(title)), ThreadPoolExecutor(1) as pool:
+            beside = pool.submit(self.late_answers if late_answers else lambda: None)
+            for run in duck.run_all(folders, self.suite.duckdb_job(), self.cluster.home, beside):
                 self.report.timings[self.title(f"DuckDB {run.version}")] = run.timings
                 self.duckdb_answers = run.answers
+            beside.result()
+        for name, answer in self.answers.items():
+            if name in self.duckdb_answers:
+                problem = difference_from_duckdb(self.duckdb_answers[name], answer)
+                self.add_verdict(f"{name}, off against DuckDB", problem)
+
+    def add_verdict(self, what: str, problem: str | None) -> None:
+        self.report.add_answer(f"{self.suite.name} {what}", problem is None)
+        if problem:
+            print(problem)
 
     def judge(self, engine: str, name: str, got: Result) -> None:
         """Against PostgreSQL's answer, or if there is none, DuckDB's."""
@@ -63,52 +95,70 @@ class ModeSections:
         elif name in self.duckdb_answers:
             peer, problem = "DuckDB", difference_from_duckdb(self.duckdb_answers[name], got)
         else:
-            if engine != "off":
-                print(f"no peer gave an answer to check against: {name}, {engine}")
+            self.unchecked.append(name)
             return
-        self.report.add_answer(f"{name}, {engine} against {peer}", problem is None)
-        if problem:
-            print(problem)
+        self.add_verdict(f"{name}, {engine} against {peer}", problem)
 
     def measure(self, session: Session, engine: str, name: str, cap_seconds: float) -> Timing:
-        """The first run gives the answer, and makes the columns resident."""
+        """The first run gives the answer, and is the only one if it is slow."""
         sql, timing = self.suite.queries[name], Timing(cap_seconds * 1000, over_cap=True)
         with capped(session, cap_seconds):
             first_ms, got = wall_time(lambda: session.query(sql))
-            self.judge(engine, name, got)
             if engine == "off":
                 self.answers[name] = got
-                timing = Timing(first_ms, len(got.rows))
-            if engine != "off" or first_ms < REPEAT_UNDER_MS:
-                timing = median_run(lambda: through_sql(session, sql))
+            else:
+                self.judge(engine, name, got)
+            timing = Timing(first_ms, len(got.rows))
+            if first_ms < (REPEAT_OFF_UNDER_MS if engine == "off" else REPEAT_UNDER_MS):
+                timing = median_run(lambda: through_sql(session, sql), budget_ms=BUDGET_MS)
             timing.first_ms = first_ms
         return timing
 
-    def time_query(self, mode: str, device: str, name: str, cap_seconds: float) -> Timing:
-        with self.cluster.connect() as session:
-            session.set({"gpuagg.mode": mode, "gpuagg.device": device})
-            plan = session.explain(self.suite.queries[name], "VERBOSE, COSTS OFF")["Plan"]
-            for notice in dict.fromkeys(session.notices if mode == "force" else []):
-                print(f"{name}: {notice.splitlines()[0].removeprefix('NOTICE:  ')}")
-            for earlier, timing in self.slow_plans:
-                if earlier == plan:
-                    return replace(timing, offload=f"{timing.offload} (not run again)")
-            timing = self.measure(session, engine_name(mode, device), name, cap_seconds)
-        if timing.over_cap and gpuagg_nodes({"Plan": plan}):
-            timing.offload = "over the cap"
-        if timing.ms > SLOW_MS:
-            self.slow_plans.append((plan, timing))
+    def time_query(self, session: Session, engine: str, name: str, cap_seconds: float) -> Timing:
+        session.notices.clear()
+        plan = session.explain(self.suite.queries[name], "VERBOSE, COSTS OFF")["Plan"]
+        for notice in dict.fromkeys(session.notices if engine.endswith("force") else []):
+            print(f"{name}: {notice.splitlines()[0].removeprefix('NOTICE:  ')}")
+        for earlier, timing in self.plans[name]:
+            if earlier == plan:
+                return replace(timing, offload=f"{timing.offload} {SAME_PLAN}")
+        timing = self.measure(session, engine, name, cap_seconds)
+        if not timing.node:
+            timing.offload = describe_offload(gpuagg_nodes({"Plan": plan}))
+        self.plans[name].append((plan, timing))
         return timing
 
     def run(self, mode: str, device: str, names: list[str], cap_seconds: float) -> None:
         engine = engine_name(mode, device)
-        with self.report.step(self.title(engine)):
+        with self.report.step(self.title(engine)), self.cluster.connect() as session:
+            session.set({"gpuagg.mode": mode, "gpuagg.device": device})
             timings = self.report.timings[self.title(engine)]
             for name in names:
                 try:
-                    timings[name] = self.time_query(mode, device, name, cap_seconds)
+                    timings[name] = self.time_query(session, engine, name, cap_seconds)
                 except SqlError as error:
                     self.report.add_answer(f"{name}, {engine}: {error}", False)
+                self.report.save()
+
+    def check_only(self, devices: list[str]) -> None:
+        """Compares each answer under require with PostgreSQL's, side by side and untimed."""
+
+        def check(name: str) -> None:
+            with postgres_session(self.cluster) as session:
+                self.answers[name] = session.query(self.suite.queries[name])
+            for device in devices:
+                with gpuagg_session(self.cluster, device) as session:
+                    self.judge(f"{device} require", name, session.query(self.suite.queries[name]))
+
+        with self.report.step(self.title("answers")), ThreadPoolExecutor(CORES) as pool:
+            list(pool.map(check, self.suite.queries))
+
+    def run_device(self, device: str, cap_seconds: float) -> None:
+        with self.report.step(self.title(f"{device} prewarm")):
+            self.suite.prewarm(self.cluster, device)
+        for mode in MODES:
+            self.run(mode, device, list(self.suite.queries), cap_seconds)
+        self.print_times(device)
 
     def print_times(self, device: str) -> None:
         report, names, prefix = self.report, list(self.suite.queries), self.title("")
@@ -126,3 +176,8 @@ class ModeSections:
             column[0] = column[0].replace(prefix, "").replace(f"{device} ", "")
         print(f"\n{self.suite.name} on {device}")
         print_table([list(line) for line in zip(*columns, strict=True)])
+        print(
+            f"{SAME_PLAN}: the plan of an earlier mode, whose time is shown. It was not run again."
+        )
+        if self.unchecked:
+            print(f"no peer's answer at this size: {', '.join(dict.fromkeys(self.unchecked))}")

@@ -1,60 +1,71 @@
-"""Tables in CSV files and queries with small results, and how each engine loads them."""
+"""Tables and queries with small results, and how each engine loads them."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from bench import duck
+from bench import duck, filling
 from bench.loading import literal, run_in_parallel
-from bench.queries import postgres_session
+from bench.queries import gpuagg_session, postgres_session
 from test.harness.cluster import Cluster
 from test.harness.install import CORES
 
-# PostgreSQL's own least size for a parallel scan.
-PARALLEL_BYTES = 8 * 2**20
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    fills: list[str]  # statements that can run side by side
+    indexes: list[str] = field(default_factory=list)  # the same
+    constraints: list[str] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)  # for DuckDB: CSV with a header line
 
 
 @dataclass(frozen=True)
 class Suite:
     name: str
     schema: str
-    files: dict[str, list[Path]]  # by table; each has a header line
-    indexes: list[str]
+    tables: list[Table]  # the largest first
     queries: dict[str, str]
-
-    def parts(self) -> list[tuple[str, Path]]:
-        return [(table, file) for table, files in self.files.items() for file in files]
 
     def duckdb_job(self) -> duck.Job:
         """It gets no indexes, which it would not use. A quoted empty field is not NULL."""
         options = "FORMAT csv, HEADER, AUTO_DETECT false, ALLOW_QUOTED_NULLS false"
-        copies = [f"COPY {table} FROM {literal(file)} ({options})" for table, file in self.parts()]
-        return duck.Job([self.schema, *copies], timed=self.queries, answered=self.queries)
+        copies = [
+            f"COPY {table.name} FROM {literal(file)} ({options})"
+            for table in self.tables
+            for file in table.files
+        ]
+        return duck.Job([self.schema, *copies], self.queries, self.queries, budget_ms=500)
 
     def load(self, cluster: Cluster) -> None:
-        """Leaves all of it vacuumed and in shared buffers. To spare the disk, it keeps no file."""
+        """One table's indexes are built while the next is filled."""
 
-        def copy(part: tuple[str, Path]) -> None:
-            table, file = part
-            with cluster.connect() as loader:
-                loader.run(f"COPY {table} FROM {literal(file)} (FORMAT csv, HEADER)")
-            file.unlink()
+        def fill(statement: str) -> None:
+            run_in_parallel(cluster, [statement])
 
-        cluster.configure({"max_wal_size": "8GB"})
-        cluster.control("reload")
-        with postgres_session(cluster) as session:
-            session.run("CREATE EXTENSION IF NOT EXISTS pg_prewarm", self.schema)
-            with ThreadPoolExecutor(CORES) as pool:
-                list(pool.map(copy, self.parts()))
-            for table in self.files:
-                if int(session.value(f"SELECT pg_relation_size('{table}')")) >= PARALLEL_BYTES:
-                    session.run(f"ALTER TABLE {table} SET (parallel_workers = {CORES - 1})")
-                # A parallel scan sets the hint bits, which VACUUM would otherwise do on one core.
-                session.run(f"SELECT pg_prewarm('{table}')", f"SELECT count(*) FROM {table}")
-            run_in_parallel(cluster, [f"VACUUM ANALYZE {table}" for table in self.files])
-            run_in_parallel(cluster, self.indexes)
+        filling.create(cluster, self.schema)
+        with ThreadPoolExecutor(CORES) as fillers, ThreadPoolExecutor(len(self.tables)) as others:
+            fills = {t.name: [fillers.submit(fill, each) for each in t.fills] for t in self.tables}
+
+            def finish(table: Table) -> None:
+                for each in fills[table.name]:
+                    each.result()
+                workers = f"SET max_parallel_maintenance_workers = {CORES // 4}"
+                run_in_parallel(cluster, [f"{workers}; {index}" for index in table.indexes])
+                with postgres_session(cluster) as session:
+                    session.run(*table.constraints)
+                    filling.finish(session, table.name)
+
+            list(others.map(finish, self.tables))
+
+    def prewarm(self, cluster: Cluster, device: str) -> None:
+        """Makes the columns that the queries name resident."""
+        words = ",".join(set(re.findall(r"[a-z]\w*", " ".join(self.queries.values()))))
+        with gpuagg_session(cluster, device) as session:
+            session.set({"gpuagg.mode": "auto"})
             session.run(
-                "SELECT pg_prewarm(indexrelid) FROM pg_index "
-                f"WHERE indrelid = ANY ('{{{','.join(self.files)}}}'::regclass[])",
-                "CHECKPOINT",
+                "SELECT gpuagg_prewarm(attrelid, array_agg(attname)) FROM pg_attribute "
+                f"WHERE attrelid = ANY ('{{{','.join(t.name for t in self.tables)}}}'::regclass[]) "
+                f"AND attname = ANY ('{{{words}}}') GROUP BY attrelid"
             )

@@ -1,7 +1,9 @@
 """TPC-H's tables, from tpchgen-cli, and its 22 queries."""
 
-from bench.loading import WORKLOADS, read_queries
-from bench.suite import Suite
+from pathlib import Path
+
+from bench.loading import WORKLOADS, literal, read_queries
+from bench.suite import Suite, Table
 from test.harness.cluster import Cluster
 from test.harness.install import CORES, check, run
 
@@ -22,18 +24,27 @@ KEYS = {
 }
 
 
+def table_in(folder: Path, name: str) -> Table:
+    """Adding a primary key would lock out the other builds, so its index is made beforehand."""
+    files = sorted((folder / name).iterdir(), key=lambda file: (len(file.name), file.name))
+    primary, *others = KEYS[name]
+    return Table(
+        name,
+        fills=[f"SELECT fill_from_csv('{name}', {literal(file)})" for file in files],
+        indexes=[f"CREATE UNIQUE INDEX {name}_pkey ON {name} ({primary})"]
+        + [f"CREATE INDEX ON {name} ({columns})" for columns in others],
+        constraints=[f"ALTER TABLE {name} ADD PRIMARY KEY USING INDEX {name}_pkey"],
+        files=files,
+    )
+
+
 def generate(cluster: Cluster, program: str, scale: float) -> Suite:
     folder = cluster.home / "tpch"
     options = [f"--scale-factor={scale}", f"--parts={4 * CORES}", f"--output-dir={folder}"]
     check(run([program, "csv", *options]))
-    indexes = []
-    for table, (primary, *others) in KEYS.items():
-        indexes.append(f"ALTER TABLE {table} ADD PRIMARY KEY ({primary})")
-        indexes += [f"CREATE INDEX ON {table} ({columns})" for columns in others]
     return Suite(
         name="tpch",
         schema=(WORKLOADS / "tpch-tables.sql").read_text(),
-        files={table: sorted((folder / table).iterdir()) for table in KEYS},
-        indexes=indexes,
+        tables=[table_in(folder, name) for name in KEYS],
         queries={name: sql.format(scale=scale) for name, sql in QUERIES.items()},
     )
