@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -157,6 +158,10 @@ int main(int argc, char **argv) {
     signal(SIGQUIT, exit_quietly);
     signal(SIGINT, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    /* If it is stopped, it cannot watch its lifeline, and would keep the lock from the next service. */
+    if ((uint64_t)getppid() == ga_supervisor_pid)
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
     volunteer_for_oom();
     raise_descriptor_limit();
     /* Otherwise each query gives its working memory back to the kernel, and the next one faults it in again.
