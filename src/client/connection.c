@@ -151,7 +151,8 @@ static bool is_live_supervisor(uint64 pid) {
     return false;
 }
 
-static void shake_hands(GaConnection *connection) {
+/* Returns whether this cluster's service answered, even if with a refusal. */
+static bool shake_hands(GaConnection *connection) {
     ga_message hello = {.type = GA_MSG_HELLO, .number = GA_PROTOCOL};
     union {
         struct cmsghdr header;
@@ -161,7 +162,7 @@ static void shake_hands(GaConnection *connection) {
     struct msghdr packet = {
         .msg_iov = &body, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
     if (!ga_send(connection, &hello) || !receive_packet(connection, GA_MSG_HELLO, &packet))
-        return;
+        return hello.type == GA_MSG_FAILED;
     int descriptor = -1;
     if (packet.msg_controllen >= CMSG_LEN(sizeof(int)) && control.header.cmsg_type == SCM_RIGHTS)
         memcpy(&descriptor, CMSG_DATA(&control.header), sizeof descriptor);
@@ -173,12 +174,16 @@ static void shake_hands(GaConnection *connection) {
         connection->segment = segment;
     if (descriptor >= 0)
         close(descriptor);
-    if (!is_live_supervisor(hello.value))
-        ga_set_failure(connection, GA_CANNOT_RUN, "the service was not started by this cluster");
+    if (is_live_supervisor(hello.value))
+        return true;
+    ga_set_failure(connection, GA_CANNOT_RUN, "the service was not started by this cluster");
+    return false;
 }
 
+/* Returns false if there is no service, so that starting one could help. */
 static bool try_to_connect(GaConnection *connection) {
     struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = GA_SOCKET_PATH};
+    bool answered = false;
     connection->failed = false;
     if (AcquireExternalFD()) {
         connection->socket = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -191,10 +196,10 @@ static bool try_to_connect(GaConnection *connection) {
         connect(connection->socket, (struct sockaddr *)&address, sizeof address) != 0)
         ga_set_failure(connection, GA_CANNOT_RUN, "could not connect to the service: %m");
     else
-        shake_hands(connection);
+        answered = shake_hands(connection);
     if (connection->failed)
         ga_disconnect(connection);
-    return !connection->failed;
+    return answered;
 }
 
 static void start_service_and_connect(GaConnection *connection) {

@@ -60,7 +60,7 @@ void ga_peer_greet(ga_peer *peer) {
     if (getsockopt(peer->socket, SOL_SOCKET, SO_PEERCRED, &caller, &size) != 0 || caller.uid != geteuid())
         ga_fail(GA_CANNOT_RUN, "the service only serves the cluster's own account");
     if (poll(&(struct pollfd){.fd = GA_LIFELINE_FD, .events = POLLIN}, 1, 0) != 0)
-        ga_fail(GA_CANNOT_RUN, "the service has lost its supervisor");
+        _exit(0);
     ga_message hello;
     if (!ga_peer_receive(peer, &hello) || hello.type != GA_MSG_HELLO || hello.number != GA_PROTOCOL)
         ga_fail(GA_CANNOT_RUN, "the service is of another version than the library; restart the server");
