@@ -136,7 +136,8 @@ static GaShared *share_work(const Run *run, dsm_segment **segment, int workers) 
     ListCell *each, *cell;
     foreach (cell, run->works)
         bytes += ga_work_bytes(lfirst(cell));
-    *segment = workers > 0 && run->state->css.ss.ps.state->es_use_parallel_mode ? dsm_create(bytes, 0) : NULL;
+    const bool parallel = workers > 0 && run->state->css.ss.ps.state->es_use_parallel_mode;
+    *segment = parallel ? dsm_create(bytes, DSM_CREATE_NULL_IF_MAXSEGMENTS) : NULL;
     GaShared *shared =
         *segment ? dsm_segment_address(*segment) : MemoryContextAlloc(run->state->run_memory, bytes);
     *shared = (GaShared){.job = run->id, .batch_rows = ga_settings.batch_rows};
@@ -162,7 +163,7 @@ static void run_feeder(const Run *run, int workers) {
     GaShared *shared = share_work(run, &segment, workers);
     ListCell *cell;
     if (run->job->gather)
-        run->job->gather->num_workers = workers;
+        run->job->gather->num_workers = segment ? workers : 0;
     run->job->feeder_used = true;
 
     /* It returns no rows, and so returns only once every worker has finished. */
