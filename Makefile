@@ -5,7 +5,7 @@
 #   FUZZ_CC      a clang that has libFuzzer, and FUZZ_SECONDS how long `make fuzz` runs
 #   COPT         further options for the C compiler
 #   WERROR=1     warnings are errors
-#   SANITIZE=1   build the service with AddressSanitizer and UndefinedBehaviorSanitizer
+#   SANITIZE=1   build with AddressSanitizer and UndefinedBehaviorSanitizer
 PG_CONFIG ?= pg_config
 NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
 CUDA_ARCHS ?= 75 80 90
@@ -23,7 +23,8 @@ OBJS = $(patsubst %.c,%.o,$(call sources,src/extension/*.c src/client/*.c src/pl
 DATA = $(call sources,sql/gpuagg*--*.sql)
 REGRESS = $(basename $(notdir $(filter-out $(DATA),$(call sources,sql/*.sql))))
 PG_CPPFLAGS = -I$(here)/src
-PG_CFLAGS = -std=gnu11 -Wno-declaration-after-statement -MMD -MP $(if $(WERROR),-Werror)
+SANITIZER_FLAGS = $(if $(SANITIZE),-O1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
+PG_CFLAGS = -std=gnu11 -Wno-declaration-after-statement -MMD -MP $(if $(WERROR),-Werror) $(SANITIZER_FLAGS)
 
 # The service has no PostgreSQL code in it, and so takes none of PostgreSQL's compiler flags.
 SERVICE = gpuagg-service
@@ -32,8 +33,7 @@ CUDA_OBJS = $(patsubst %.cu,%.o,$(call sources,cuda/*.cu))
 UNIT_OBJS = $(patsubst %.c,%.o,$(call sources,test/unit/*.c))
 SERVICE_CFLAGS = -std=gnu11 -D_GNU_SOURCE -O3 -g -pthread -ffp-contract=off -fno-strict-aliasing \
 	-fstack-protector-strong -Wall -Wextra -Wno-unused-parameter -Wshadow -Wmissing-prototypes \
-	$(if $(WERROR),-Werror) $(if $(SANITIZE),-O1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all) \
-	$(COPT)
+	$(if $(WERROR),-Werror) $(SANITIZER_FLAGS) $(COPT)
 NVCC_FLAGS = -std=c++17 -O3 -lineinfo --fmad=false --default-stream per-thread --threads 0 \
 	$(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
 	-gencode arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS)) \

@@ -8,6 +8,7 @@ installed into the tree, and nothing is written outside it.
 import contextlib
 import functools
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -110,6 +111,20 @@ class Installation:
 
     def program(self, name: str) -> Path:
         return self.path("bindir") / name
+
+    @functools.cached_property
+    def sanitizer_variables(self) -> list[str]:
+        """What a server needs in its environment to load a library built with SANITIZE=1."""
+        libraries = check(run(["ldd", self.path("pkglibdir") / "gpuagg.so"]))
+        if not (runtime := re.search(r"/\S*libasan\S*", libraries)):
+            return []
+        # PostgreSQL frees little before it exits, and CUDA maps memory into the shadow gap.
+        options = "detect_leaks=0:allocator_may_return_null=1:protect_shadow_gap=0"
+        return [
+            f"LD_PRELOAD={runtime[0]}",
+            f"ASAN_OPTIONS={options}:quarantine_size_mb=16",
+            "UBSAN_OPTIONS=print_stacktrace=1",
+        ]
 
     def populate(self, install: Callable[[Path], None] = build_and_install) -> None:
         os.umask(0o022)
