@@ -17,7 +17,7 @@ import time
 import traceback
 import unittest
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, cast
 
 from test.harness.case import ClusterTest, Options
@@ -51,7 +51,7 @@ SANITIZER_SUMMARY = re.compile(r"(?:ERROR|RACECHECK) SUMMARY: (\d+)")
 @dataclass
 class Outcome:
     passed: int = 0
-    skipped: int = 0
+    skipped: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
 
 
@@ -122,8 +122,8 @@ class Runner:
             if problems:
                 said = re.findall(r"(?m)gpuagg-service[: ].*$", cluster.log_text())
                 outcome.failures[-1] += "\n".join(said[:20])
-            outcome.skipped = len(result.skipped)
-            outcome.passed = max(result.testsRun - outcome.skipped - len(problems), 0)
+            outcome.skipped = [f"{test.id()}: {reason}" for test, reason in result.skipped]
+            outcome.passed = max(result.testsRun - len(result.skipped) - len(problems), 0)
 
 
 def check_sanitizer(cluster: Cluster) -> None:
@@ -150,11 +150,12 @@ def flatten(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
             yield test
 
 
-def find_jobs(patterns: list[str]) -> dict[str, list[str]]:
+def find_jobs(patterns: list[str], skipped: list[str]) -> dict[str, list[str]]:
     """Maps each job that the patterns choose to the names of its Python tests."""
 
     def chosen(name: str) -> bool:
-        return not patterns or any(re.search(pattern, name) for pattern in patterns)
+        wanted = not patterns or any(re.search(pattern, name) for pattern in patterns)
+        return wanted and not any(re.search(pattern, name) for pattern in skipped)
 
     loader = unittest.TestLoader()
     suite = loader.discover(str(ROOT / "test"), top_level_dir=str(ROOT))
@@ -176,10 +177,16 @@ def parse_arguments() -> argparse.Namespace:
     add("patterns", nargs="*", help="regular expressions for unit, regress or module.Class.test")
     add("--device", choices=["cpu", "gpu"], default="cpu", help="fail unless the tests ran on it")
     add("--sanitizer", choices=["memcheck", "racecheck"], help="a reduced set, on the GPU")
+    add("--skip", action="append", default=[], metavar="PATTERN", help="leave these tests out")
     add("--jobs", "-j", type=int, default=CORES, help="clusters at a time (default: %(default)s)")
     add("--seed", type=int, default=1, help="for the generated queries and the stress test")
     add("--queries", type=int, help="generated queries per small table; large tables get fewer")
     add("--stress-checks", type=int, default=300, help="comparisons in the stress test")
+    add("--faults", type=int, default=60, help="random faults to inject (default: %(default)s)")
+    add("--crashes", type=int, default=8, help="while an index is written (default: %(default)s)")
+    add("--damages", type=int, default=60, help="randomly damaged indexes (default: %(default)s)")
+    add("--load-seconds", type=int, default=3, help="for 64 clients (default: %(default)s)")
+    add("--smith-queries", type=int, default=300, help="from SQLsmith (default: %(default)s)")
     add("--list", action="store_true", help="print the chosen tests and run nothing")
     return parser.parse_args()
 
@@ -214,16 +221,16 @@ def run_jobs(runner: Runner, jobs: dict[str, list[str]], processes: int) -> Outc
 
 def main() -> int:
     args = parse_arguments()
-    jobs = find_jobs(args.patterns or (SANITIZER_TESTS if args.sanitizer else []))
+    jobs = find_jobs(args.patterns or (SANITIZER_TESTS if args.sanitizer else []), args.skip)
     if not jobs:
         sys.exit("no test matches")
     if args.list:
         print("\n".join(test for name, tests in jobs.items() for test in tests or [name]))
         return 0
 
-    device = "gpu" if args.sanitizer else args.device
-    queries = args.queries or (24 if args.sanitizer else 120)
-    options = Options(device, args.seed, queries, args.stress_checks)
+    device = args.device = "gpu" if args.sanitizer else args.device
+    args.queries = args.queries or (24 if args.sanitizer else 120)
+    options = Options(*(getattr(args, option.name) for option in fields(Options)))
     with (
         temporary_installation() as installation,
         temporary_cluster(installation, {**TEST_SETTINGS, "gpuagg.device": device}) as template,
@@ -236,8 +243,8 @@ def main() -> int:
 
     for failure in total.failures:
         print(f"failed: {failure.splitlines()[0]}")
-    if total.skipped:
-        print(f"{total.skipped} skipped as not applying to this PostgreSQL version")
+    for skipped in total.skipped:
+        print(f"skipped: {skipped}")
     print(f"{total.passed} passed, {len(total.failures)} failed")
     return int(bool(total.failures))
 

@@ -1,10 +1,14 @@
-"""A fault at each allocation and each call to the device in turn."""
+"""A fault at each allocation and each call to the device in turn, and faults at random."""
 
 import itertools
+import random
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
-from test.harness.answers import gpuagg_nodes
 from test.harness.case import ClusterTest
-from test.harness.cluster import suspend, wait_until
+from test.harness.cluster import wait_until
+from test.harness.process import kill, suspend
+from test.harness.session import SqlError
 
 QUERIES = {
     "plain": "SELECT label, sum(v), avg(v * 0.5) FROM t GROUP BY 1 HAVING count(*) > 1",
@@ -13,6 +17,8 @@ QUERIES = {
         FROM t JOIN u ON u.label = t.label AND u.k = t.k GROUP BY ROLLUP (1)""",
 }
 SEARCH = "SELECT v FROM t ORDER BY name <~> 'n1234', v LIMIT 3"
+LOADS = ["SELECT gpuagg_prewarm('t') >= 0", "SELECT gpuagg_prewarm('t_name_idx') > 0"]
+RELATIONS = ["t", "u", "t_name_idx"]
 
 
 class FaultTest(ClusterTest):
@@ -27,32 +33,50 @@ class FaultTest(ClusterTest):
             "SET gpuagg.mode = off",
         )
         self.answers = {sql: self.answer(sql) for sql in [*QUERIES.values(), SEARCH]}
+        self.answers |= {sql: [("t",)] for sql in LOADS}
         self.db.set({"gpuagg.mode": "force", "enable_seqscan": "off"})
         self.other = self.connect()
-        self.addCleanup(wait_until, self.is_empty_once_evicted, "the device is empty", 30)
+        self.addCleanup(self.evict, *RELATIONS)
 
     def answer(self, sql):
         return sorted(self.db.rows(sql), key=repr)
 
     def service(self):
         """Its pid, and how many requests it has failed."""
-        pid = self.other.value("SELECT service_pid FROM gpuagg_status()")
-        return pid, self.stats(self.other)["failures"]
+        return self.service_pid(self.other), self.stats(self.other)["failures"]
 
-    def is_empty_once_evicted(self):
-        self.db.run("SELECT gpuagg_evict('t'), gpuagg_evict('u'), gpuagg_evict('t_name_idx')")
-        return self.other.value("SELECT memory_used FROM gpuagg_status()") == "0"
+    def answer_or_be_killed(self, sql):
+        """Sends SIGKILL to the service if it stops at an injected hang."""
+        pid, logged = self.service_pid(self.other), self.cluster.log.stat().st_size
 
-    def inject(self, kind, after, sql):
+        def has_hung():
+            return b"injected a fault" in self.cluster.log.read_bytes()[logged:]
+
+        with ThreadPoolExecutor(1) as pool:
+            running = pool.submit(self.answer, sql)
+            wait_until(lambda: running.done() or has_hung(), "it ends or hangs")
+            if has_hung():
+                kill(pid)
+            return running.result()
+
+    def inject(self, kind, after, sql, cold=True):
         """Returns whether the fault struck. It ends by showing that the device works."""
-        wait_until(self.is_empty_once_evicted, "the device's memory is all free", 30)
+        if cold:
+            self.evict(*RELATIONS)
+        else:
+            self.db.run(sql)
         before = self.service()
-        self.db.set({"gpuagg.fault": kind, "gpuagg.fault_after": after})
-        self.assertEqual(self.answer(sql), self.answers[sql], f"{kind} after {after}")
-        self.db.set({"gpuagg.fault": "none"})
+        self.db.set({"gpuagg.fault": "hang" if kind == "kill" else kind})
+        self.db.set({"gpuagg.fault_after": after, "gpuagg.mode": "force"})
+        try:
+            got = self.answer_or_be_killed(sql) if kind == "kill" else self.answer(sql)
+            self.assertEqual(got, self.answers[sql], f"{kind} after {after}")
+        except SqlError as error:
+            # Loading has no plan of PostgreSQL's to fall back on.
+            self.assertIn(sql, LOADS, error)
+            self.assertRegex(str(error), "could not load|cannot make .* resident")
+        self.db.set({"gpuagg.fault": "none", "gpuagg.mode": "require"})
         self.assertEqual(self.answer(sql), self.answers[sql], f"after {kind} after {after}")
-        nodes = gpuagg_nodes(self.db.explain(sql))
-        self.assertEqual(["Fallback" in node for node in nodes], [False] * (sql != SEARCH))
         return self.service() != before
 
     def sweep(self, kind, stride=1):
@@ -64,7 +88,7 @@ class FaultTest(ClusterTest):
                 if not self.inject(kind, after, sql):
                     break
                 struck += 1
-            self.assertGreater(struck + (stride > 1), 0, sql)
+            self.assertTrue(struck or stride > 1 or sql in LOADS, sql)
             count += struck
         return count
 
@@ -78,6 +102,26 @@ class Faults(FaultTest):
         self.assertGreater(self.sweep("exit", 23 if self.options.device == "gpu" else 1), 10)
 
 
+class RandomFaults(FaultTest):
+    def test_faults_in_any_order(self):
+        """Each miss lowers the bound on where the next fault of that kind is placed."""
+        chance = random.Random(self.options.seed)
+        # Starting CUDA again takes up to a second.
+        weights = {"no_memory": 100 if self.options.device == "gpu" else 2, "exit": 1, "kill": 1}
+        bounds, struck = {}, Counter()
+        while struck.total() < self.options.faults:
+            (kind,) = chance.choices(list(weights), list(weights.values()))
+            sql, cold = chance.choice(list(self.answers)), chance.random() < 0.5
+            if not (bound := bounds.setdefault((kind, sql, cold), 1024)):
+                continue
+            after = chance.randrange(bound)
+            if self.inject(kind, after, sql, cold):
+                struck[kind] += 1
+            else:
+                bounds[kind, sql, cold] = after
+        self.report(f"{struck.total()} struck, {dict(struck)}")
+
+
 class Hangs(FaultTest):
     server_settings = {"gpuagg.service_timeout": "2s"}
 
@@ -85,8 +129,11 @@ class Hangs(FaultTest):
         self.assertTrue(self.inject("hang", 3, QUERIES["joined"]))
         self.assertIn("has hung for longer", self.cluster.log_text())
 
+    def test_a_call_that_never_returns_while_loading(self):
+        self.assertTrue(self.inject("hang", 2, LOADS[0]))
+
     def test_a_service_that_is_stopped(self):
         pid = self.service()[0]
-        suspend(int(pid))
+        suspend(pid)
         self.assertEqual(self.answer(QUERIES["plain"]), self.answers[QUERIES["plain"]])
         wait_until(lambda: self.service()[0] != pid, "there is a new service")

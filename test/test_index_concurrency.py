@@ -6,7 +6,8 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from test.harness.cluster import suspend, wait_until
+from test.harness.cluster import wait_until
+from test.harness.process import suspend
 from test.harness.similarity import (
     PROBE,
     SERVICE,

@@ -6,8 +6,9 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
-from test.harness.cluster import suspend, wait_until
+from test.harness.cluster import wait_until
 from test.harness.index_file import PAGE_BYTES, PAGE_LOWER_AT, VERSION_AT
+from test.harness.process import has_ended, suspend
 from test.harness.session import SqlError
 from test.harness.similarity import (
     BACKEND,
@@ -19,7 +20,6 @@ from test.harness.similarity import (
     scan_sequentially,
     use_index,
 )
-from test.test_service import has_ended
 
 NEAREST = f"SELECT id, name <~> {PROBE} FROM t ORDER BY 2"
 
@@ -156,7 +156,7 @@ class IndexAndService(ServiceTroubleTest):
     def setUp(self):
         super().setUp()
         self.create_table()
-        self.service = int(self.db.value("SELECT service_pid FROM gpuagg_status()"))
+        self.service = self.service_pid()
 
     def test_segment_larger_than_the_memory_limit(self):
         self.reconfigure("gpuagg.memory_limit", "16kB")

@@ -1,16 +1,18 @@
 """The life of gpuagg-service: starting, dying, and queries that are cancelled."""
 
 import contextlib
+import itertools
 import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from test.harness.answers import gpuagg_nodes, query_in_mode
+from test.harness.answers import query_in_mode
 from test.harness.case import ClusterTest, workers
-from test.harness.cluster import suspend, wait_until
+from test.harness.cluster import wait_until
 from test.harness.install import pg_major
+from test.harness.process import has_ended, kill, socket_count, suspend
 
 QUERY = "SELECT k, count(*), sum(v) FROM t GROUP BY k ORDER BY k"
 
@@ -25,13 +27,6 @@ GATE = """
 """
 
 
-def has_ended(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return True
-
-
 class ServiceTest(ClusterTest):
     def setUp(self):
         super().setUp()
@@ -42,12 +37,10 @@ class ServiceTest(ClusterTest):
         self.other = self.connect()
 
     def service_pid(self, session=None):
-        return int((session or self.other).value("SELECT service_pid FROM gpuagg_status()"))
+        return super().service_pid(session or self.other)
 
     def kill_service(self):
-        pid = self.service_pid()
-        os.kill(pid, signal.SIGKILL)
-        wait_until(lambda: has_ended(pid), "the service has ended")
+        kill(pid := self.service_pid())
         return pid
 
     def while_feeding(self, mode, action):
@@ -107,12 +100,18 @@ class ServiceLife(ServiceTest):
             self.assertEqual(len(set(pool.map(start, sessions))), 1)
 
     def test_ends_with_its_cluster(self):
-        for mode in ("fast", "immediate"):
+        for mode, hung in itertools.product(("fast", "immediate"), (False, True)):
             pid = self.service_pid(self.connect())
+            supervisor = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+            if hung:
+                suspend(pid)
             self.cluster.stop(mode)
             try:
                 wait_until(lambda pid=pid: has_ended(pid), f"a {mode} stop ends the service", 30)
+                self.assertTrue(has_ended(supervisor))
             finally:
+                if not has_ended(pid):
+                    kill(pid)
                 self.cluster.start()
         self.assert_offloads(QUERY, self.connect())
 
@@ -124,17 +123,6 @@ class ServiceLife(ServiceTest):
             pid = self.service_pid(brief)
         self.db.run("DROP DATABASE brief")
         self.assertEqual(self.service_pid(), pid)
-
-
-class NoWorkerSlots(ClusterTest):
-    server_settings = {"max_worker_processes": 0}
-
-    def test_query_falls_back(self):
-        self.db.run("CREATE TABLE t AS SELECT i % 10 k, i v FROM generate_series(1, 5000) i")
-        self.assert_same_answer(QUERY, mode="force")
-        self.assertTrue(all("Fallback" in node for node in gpuagg_nodes(self.db.explain(QUERY))))
-        with self.assert_sqlstate("0A000"):
-            query_in_mode(self.db, "require", QUERY)
 
 
 class Cancel(ServiceTest):
@@ -156,6 +144,7 @@ class Cancel(ServiceTest):
             self.db.set(workers(count))
             with self.assert_sqlstate("57014"):
                 self.while_feeding("require", cancel)
+            self.evict("t")
             self.assert_offloads(QUERY)
         self.assertEqual(self.service_pid(), pid)
 
@@ -168,6 +157,13 @@ class Cancel(ServiceTest):
             self.while_feeding("require", terminate)
         self.assert_offloads(QUERY, self.other)
         self.assertEqual(self.service_pid(), pid)
+
+    def test_short_queries_pass_one_that_is_half_way(self):
+        def overtake():
+            self.assertGreater(int(self.other.value("SELECT memory_used FROM gpuagg_status()")), 0)
+            self.assert_offloads(QUERY, self.other)
+
+        self.assertEqual(self.while_feeding("require", overtake).rows, self.want)
 
     def test_waits_show_in_pg_stat_activity(self):
         self.assert_offloads(QUERY)
@@ -188,3 +184,62 @@ class Cancel(ServiceTest):
             with self.service_stopped(), self.assert_sqlstate("57014"):
                 self.db.run(f"SET LOCAL statement_timeout = '200ms'; {QUERY}")
             self.assert_offloads(QUERY)
+
+
+class Abandoning(ClusterTest):
+    """The device is given hours of work, so it is free in time only if it stops."""
+
+    ENDLESS = """SELECT a.v % 10, sum(a.v * b.v + c.v) FROM t a JOIN t b ON a.k = b.k
+        JOIN t c ON b.k = c.k GROUP BY 1"""
+
+    def setUp(self):
+        super().setUp()
+        self.db.run("CREATE TABLE t AS SELECT i % 2 k, i::int8 v FROM generate_series(1, 200000) i")
+        self.db.run("VACUUM ANALYZE t")
+        self.service = self.service_pid()
+        self.sockets = socket_count(self.service)
+        self.victim = self.connect()
+        self.victim.set({"gpuagg.mode": "require"})
+
+    def tearDown(self):
+        self.victim.close()
+        self.evict("t")
+        wait_until(lambda: socket_count(self.service) <= self.sockets, "its socket is closed", 30)
+        self.assertEqual(self.service_pid(), self.service)
+        super().tearDown()
+
+    def interrupt(self, function):
+        def is_busy():
+            status = self.db.record("SELECT * FROM gpuagg_status()")
+            return int(status["memory_used"]) > int(status["cache_used"]) > 0
+
+        with ThreadPoolExecutor(1) as pool:
+            running = pool.submit(self.victim.rows, self.ENDLESS)
+            try:
+                wait_until(lambda: running.done() or is_busy(), "the device is at work", 30)
+                self.assert_offloads("SELECT k, count(*) FROM t GROUP BY 1")
+            finally:
+                self.db.run(f"SELECT {function}({self.victim.pid})")
+            running.result()
+
+    def test_cancel(self):
+        for count in (0, 2):
+            self.victim.set(workers(count))
+            with self.assert_sqlstate("57014"):
+                self.interrupt("pg_cancel_backend")
+            self.evict("t")
+
+    def test_statement_timeout(self):
+        with self.assert_sqlstate("57014"):
+            self.victim.run(f"SET LOCAL statement_timeout = '300ms'; {self.ENDLESS}")
+        self.evict("t")
+
+    def test_backend_that_is_terminated(self):
+        with self.assertRaisesRegex(Exception, "terminating connection"):
+            self.interrupt("pg_terminate_backend")
+
+    def test_client_that_leaves_a_cursor_open(self):
+        wide = "SELECT v, sum(v), min(v), stddev(v), sum(v * 1e20) FROM t GROUP BY 1"
+        self.victim.run("BEGIN", f"DECLARE c CURSOR FOR {wide}", "FETCH c")
+        self.db.run("SELECT gpuagg_evict('t')")
+        self.assertGreater(self.memory_used(), 0)

@@ -1,7 +1,9 @@
 """The base of the Python tests. The runner gives each class a cluster of its own."""
 
 import contextlib
+import os
 import re
+import shutil
 import unittest
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -25,6 +27,11 @@ class Options:
     seed: int
     queries: int
     stress_checks: int
+    faults: int
+    crashes: int
+    damages: int
+    load_seconds: int
+    smith_queries: int
 
 
 def workers(count: int) -> dict[str, Any]:
@@ -58,6 +65,26 @@ class ClusterTest(unittest.TestCase):
         session = self.enterContext((cluster or self.cluster).connect(database))
         session.run("SET search_path = scratch, public")
         return session
+
+    def report(self, figures: str) -> None:
+        print(f"{type(self).__name__}: {figures}")
+
+    def service_pid(self, session: Session | None = None) -> int:
+        return int((session or self.db).value("SELECT service_pid FROM gpuagg_status()"))
+
+    def evict(self, *relations: str) -> None:
+        """Waits until the device holds nothing, which shows that no query has left anything."""
+
+        def is_empty() -> bool:
+            self.db.run(*(f"SELECT gpuagg_evict('{name}')" for name in relations))
+            return self.memory_used() == 0
+
+        wait_until(is_empty, "the device's memory is all free", 30)
+
+    def need(self, program: str) -> str:
+        """Returns its path, or skips the test."""
+        path = shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin")
+        return path or self.skipTest(f"{program} is not installed")
 
     def memory_used(self) -> int:
         return int(self.db.value("SELECT memory_used FROM gpuagg_status()"))

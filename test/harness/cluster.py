@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shutil
-import signal
 import subprocess
 import tempfile
 import time
@@ -42,18 +41,6 @@ def wait_until(condition: Callable[[], object], what: str, seconds: float = 120)
         time.sleep(0.01)
 
 
-def suspend(pid: int) -> None:
-    """Returns once every thread has stopped, which can be well after the signal is sent."""
-
-    def has_stopped(thread: Path) -> bool:
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            return (thread / "stat").read_text().rpartition(")")[2].split()[0] in "TtZX"
-        return True
-
-    os.kill(pid, signal.SIGSTOP)
-    wait_until(lambda: all(map(has_stopped, Path(f"/proc/{pid}/task").glob("*"))), "it has stopped")
-
-
 @dataclass(frozen=True)
 class Cluster:
     installation: Installation
@@ -85,6 +72,7 @@ class Cluster:
     def _server_tool(self, name: str, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
         # The server's user may have no access to the caller's working and home directories.
         prefix = [*AS_SERVER_USER, "env", "-C", str(self.home), f"HOME={self.home}"]
+        prefix += self.installation.sanitizer_variables
         return run([*prefix, self.installation.program(name), *arguments], self.env())
 
     def initialize(self, settings: dict[str, Any], copy_of: "Cluster | None" = None) -> None:
