@@ -14,7 +14,7 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from bench import clickbench, h2o, names, overhead, tpch
+from bench import cancel, clickbench, h2o, names, overhead, tpch
 from bench.checksum import Checksum
 from bench.joins import JoinSections
 from bench.loading import row_count, server_settings
@@ -42,6 +42,7 @@ GROUPS["all"] = [
     *GROUPS["similarity"],
     *GROUPS["joins"],
     "measures",
+    "cancel",
     "tpch",
     "clickbench",
 ]
@@ -118,6 +119,8 @@ def data_bytes(args: argparse.Namespace) -> int:
         total += args.rows * h2o.BYTES_PER_ROW
     if wants(args, [*GROUPS["similarity"], *GROUPS["joins"], "measures"]):
         total += names.data_bytes(args) + args.pair_rows * names.BYTES_PER_PAIR
+    if "cancel" in args.sections:
+        total += args.rows * cancel.BYTES_PER_ROW
     if "tpch" in args.sections:
         total += int(args.scale * tpch.BYTES)
     if "clickbench" in args.sections:
@@ -267,6 +270,8 @@ def run_benchmark(args: argparse.Namespace, cluster: Cluster) -> int:
         run_h2o(args, cluster, report)
     if wants(args, [*GROUPS["similarity"], *GROUPS["joins"], "measures"]):
         run_similarity(args, cluster, report)
+    if "cancel" in args.sections:
+        cancel.measure(cluster, report, args.devices, args.rows)
     if "tpch" in args.sections:
         run_tpch(args, cluster, report)
     if "clickbench" in args.sections:
