@@ -14,7 +14,7 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from bench import cancel, clickbench, h2o, names, overhead, tpch
+from bench import cancel, chart, clickbench, h2o, names, overhead, sweep_cases, sweep_report, tpch
 from bench.checksum import Checksum
 from bench.joins import JoinSections
 from bench.loading import row_count, server_settings
@@ -24,6 +24,7 @@ from bench.queries import QuerySections, offloadable, postgres_session
 from bench.report import Report
 from bench.similarity import SimilaritySections
 from bench.suite import Suite
+from bench.sweep import Measured, Sweep
 from bench.writers import WriterSections
 from test.harness import __main__ as by_hand
 from test.harness.cluster import Cluster, running_cluster
@@ -45,8 +46,9 @@ GROUPS["all"] = [
     "cancel",
     "tpch",
     "clickbench",
+    "sweep",
 ]
-QUERIES = [*h2o.QUERIES, *tpch.QUERIES, *clickbench.QUERIES]
+QUERIES = [*h2o.QUERIES, *tpch.QUERIES, *clickbench.QUERIES, *sweep_cases.QUERIES]
 
 
 def list_of(choices: Collection[str]) -> Callable[[str], list[str]]:
@@ -56,6 +58,10 @@ def list_of(choices: Collection[str]) -> Callable[[str], list[str]]:
         return [name for word in text.split(",") for name in GROUPS.get(word, [word])]
 
     return parse
+
+
+def row_counts(text: str) -> list[int]:
+    return sorted({row_count(each) for each in text.split(",")})
 
 
 def scale_factor(text: str) -> float:
@@ -75,9 +81,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--rows", type=row_count, default="2M", help="of x, such as 500k or 100M (default: 2M)")
     add("--queries", type=list_of(QUERIES), help="such as q1,t2,tpch6,click33 (default: all)")
     add("--postgres-queries", type=list_of(QUERIES), help="the only ones PostgreSQL runs")
-    add("--postgres-cap", type=float, default=8, metavar="SECONDS", help="default: %(default)s")
+    add("--postgres-cap", type=float, default=8, metavar="SECONDS",
+        help="in tpch and clickbench, for DuckDB too (default: %(default)s)")  # fmt: skip
     add("--duckdb", type=Path, action="append", default=[], metavar="FOLDER",
         help="a folder that holds the duckdb module; may be repeated")  # fmt: skip
+    add("--alone", action="store_true",
+        help="run tpch and clickbench in gpuagg only: no peers, indexes or checks")  # fmt: skip
     add("--no-check", action="store_true", help="do not check gpuagg's answers to queries of x")
     add("--append-seconds", type=int, default=60, help="default: %(default)s")
     add("--pgbench-seconds", type=int, default=5, help="for each of 4 runs (default: %(default)s)")
@@ -92,8 +101,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--tpchgen", default="tpchgen-cli", metavar="PROGRAM", help="default: %(default)s")
     add("--scale", type=scale_factor, default=0.1, help="TPC-H's (default: %(default)s)")
     add("--click-rows", type=row_count, default="1M", metavar="ROWS", help="default: 1M")
+    add("--sweep-rows", type=row_counts, default="1k,100k", metavar="ROWS,ROWS",
+        help="the sweep's sizes (default: %(default)s)")  # fmt: skip
+    add("--chart", type=Path, nargs=2, metavar=("JSON", "SVG"),
+        help="only draw the sweep's results, from a file that --json wrote")  # fmt: skip
     add("--gpuagg-cap", type=float, default=30, metavar="SECONDS",
-        help="for self-join, tpch and clickbench (default: %(default)s)")  # fmt: skip
+        help="for self-join, tpch, clickbench and sweep (default: %(default)s)")  # fmt: skip
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="a server setting")
     add("--then", metavar="COMMAND", help="a shell command to run at the end, such as psql")
     add("--json", type=Path, metavar="FILE", help="write all results and plan properties here")
@@ -125,6 +138,8 @@ def data_bytes(args: argparse.Namespace) -> int:
         total += int(args.scale * tpch.BYTES)
     if "clickbench" in args.sections:
         total += args.click_rows * clickbench.BYTES_PER_ROW
+    if "sweep" in args.sections:
+        total += sum(map(sweep_cases.data_bytes, args.sweep_rows))
     return total
 
 
@@ -216,6 +231,9 @@ def load_suite(
     args: argparse.Namespace, cluster: Cluster, report: Report, suite: Suite
 ) -> ModeSections:
     chosen = {name: suite.queries[name] for name in among(suite.queries, args.queries)}
+    if args.alone:
+        bare = [dataclasses.replace(table, indexes=[], constraints=[]) for table in suite.tables]
+        suite = dataclasses.replace(suite, tables=bare)
     with report.step(f"{suite.name} load"):
         suite.load(cluster)
     return ModeSections(cluster, report, dataclasses.replace(suite, queries=chosen))
@@ -233,8 +251,9 @@ def run_tpch(args: argparse.Namespace, cluster: Cluster, report: Report) -> None
     with report.step(f"generate TPC-H at scale {args.scale:g}"):
         suite = tpch.generate(cluster, args.tpchgen, args.scale)
     sections = load_suite(args, cluster, report, suite)
-    run_postgres(args, sections)
-    sections.duckdb(args.duckdb, late_answers=True)
+    if not args.alone:
+        run_postgres(args, sections)
+        sections.duckdb(args.duckdb, args.postgres_cap, late_answers=True)
     shutil.rmtree(suite.tables[0].files[0].parents[1])
     for device in args.devices:
         sections.run_device(device, args.gpuagg_cap)
@@ -245,15 +264,36 @@ def run_clickbench(args: argparse.Namespace, cluster: Cluster, report: Report) -
     print(f"{rows:,} generated page views, which are not ClickBench's data")
     sections = load_suite(args, cluster, report, clickbench.suite("clickbench", "views", rows))
     large = rows > clickbench.MOST_ROWS_FOR_PEERS
-    run_postgres(args, sections, clickbench.SELECTIVE if large else None)
-    if not large:
+    if not args.alone:
+        run_postgres(args, sections, clickbench.SELECTIVE if large else None)
+    if not large and not args.alone:
         sections.suite = clickbench.exported(cluster, sections.suite)
-        sections.duckdb(args.duckdb, late_answers=False)
+        sections.duckdb(args.duckdb, args.postgres_cap, late_answers=False)
     for device in args.devices:
         sections.run_device(device, args.gpuagg_cap)
-    if large:
+    if large and not args.alone:
         sample = clickbench.suite("clickbench sample", "sample_views", clickbench.SAMPLE_ROWS)
         load_suite(args, cluster, report, sample).check_only(args.devices)
+
+
+def run_sweep(args: argparse.Namespace, cluster: Cluster, report: Report) -> None:
+    results: list[Measured] = []
+    saved: dict[int, list[dict[str, Any]]] = {}
+    report.setup["sweep"] = {"devices": args.devices, "sizes": saved}
+    for rows in args.sweep_rows:
+        database, first, caps = f"sweep{rows}", len(results), (args.postgres_cap, args.gpuagg_cap)
+        with report.step(f"sweep load {rows:,} rows"):
+            cases = sweep_cases.load(cluster, database, rows)
+        with report.step(f"sweep {rows:,} rows"), cluster.connect(database) as session:
+            sweep = Sweep(cluster, report, database, session, args.devices, *caps)
+            try:
+                for measured in sweep.run(cases, among(sweep_cases.QUERIES, args.queries)):
+                    results.append(measured)
+                    saved.setdefault(rows, []).append(dataclasses.asdict(measured))
+            finally:
+                report.save()
+                sweep_report.print_times(results[first:], args.devices)
+    sweep_report.print_summary(results, args.devices)
 
 
 def run_benchmark(args: argparse.Namespace, cluster: Cluster) -> int:
@@ -276,6 +316,8 @@ def run_benchmark(args: argparse.Namespace, cluster: Cluster) -> int:
         run_tpch(args, cluster, report)
     if "clickbench" in args.sections:
         run_clickbench(args, cluster, report)
+    if "sweep" in args.sections:
+        run_sweep(args, cluster, report)
     report.save()
     return report.print_verdict()
 
@@ -296,6 +338,9 @@ def benchmark_cluster(args: argparse.Namespace, settings: dict[str, Any]) -> Ite
 
 def main() -> int:
     args = parse_arguments()
+    if args.chart:
+        chart.draw(*args.chart)
+        return 0
     settings = server_settings(data_bytes(args)) | dict(each.split("=", 1) for each in args.set)
     with benchmark_cluster(args, settings) as cluster:
         try:

@@ -1,9 +1,11 @@
 """DuckDB as the peer: in memory, on every core."""
 
+import contextlib
 import importlib
 import importlib.util
 import multiprocessing
 import sys
+import threading
 from concurrent.futures import Future, ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +21,7 @@ class Job:
     timed: dict[str, str]
     answered: dict[str, str]
     budget_ms: float = 3000  # for the timed runs of one query
+    cap_seconds: float = 600  # for each run
 
 
 @dataclass
@@ -42,16 +45,31 @@ def load(folder: Path | None, job: Job, scratch: Path) -> None:
         db.execute(statement)
 
 
+def fetch(sql: str, cap_seconds: float) -> tuple[float, list[tuple[Any, ...]]]:
+    """Returns the time too."""
+    timer = threading.Timer(cap_seconds, db.interrupt)
+    timer.start()
+    try:
+        return wall_time(lambda: db.execute(sql).fetchall())
+    finally:
+        timer.cancel()
+
+
 def measure(job: Job) -> DuckRun:
     def timing(sql: str) -> Timing:
         def once() -> Timing:
-            return Timing(wall_time(lambda: db.execute(f"EXPLAIN ANALYZE {sql}").fetchall())[0])
+            return Timing(fetch(f"EXPLAIN ANALYZE {sql}", job.cap_seconds)[0])
 
         return median_run(once, budget_ms=job.budget_ms)
 
-    answers = {name: db.execute(sql).fetchall() for name, sql in job.answered.items()}
-    timings = {name: timing(sql) for name, sql in job.timed.items()}
-    return DuckRun(sys.modules["duckdb"].__version__, timings, answers)
+    duckdb = sys.modules["duckdb"]
+    run = DuckRun(duckdb.__version__, {}, {})
+    for name in job.timed:
+        run.timings[name] = Timing(job.cap_seconds * 1000, over_cap=True)
+        with contextlib.suppress(duckdb.InterruptException):
+            run.answers[name] = fetch(job.answered[name], job.cap_seconds)[1]
+            run.timings[name] = timing(job.timed[name])
+    return run
 
 
 def run_all(

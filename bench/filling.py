@@ -4,6 +4,7 @@ A table is filled and indexed while it is unlogged, and its catalog rows are the
 which residency needs. It would not survive a crash, so this suits only a throwaway cluster.
 """
 
+import functools
 import os
 import shlex
 from pathlib import Path
@@ -17,7 +18,10 @@ SOURCES = Path(__file__).parent / "fill"
 FUNCTIONS = {
     "fill_from_csv": "regclass, text",
     "fill_spare_pages": "regclass",
-    "fill_views": "regclass, bigint, bigint, bigint",
+    **{
+        f"fill_{rows}": "regclass, bigint, bigint, bigint"
+        for rows in ("views", "facts", "wide", "documents")
+    },
 }
 
 # PostgreSQL's own least size for a parallel scan.
@@ -25,24 +29,22 @@ PARALLEL_BYTES = 8 * 2**20
 LEAST_ROWS_FOR_A_PROCESS = 100_000
 
 
-def install(cluster: Cluster) -> None:
-    library = cluster.home / "fill.so"
-    if library.exists():
-        return
+@functools.cache
+def library(cluster: Cluster) -> Path:
+    file = cluster.home / "fill.so"
     compiler = shlex.split(os.environ.get("CC", "cc"))
     options = ["-O2", "-shared", "-fPIC", "-fwrapv", "-fno-strict-aliasing", "-D_GNU_SOURCE"]
     options += [f"-isystem{pg_config(name)}" for name in ("includedir-server", "includedir")]
-    check(run([*compiler, *options, *SOURCES.glob("*.c"), "-o", library]))
-    with cluster.connect() as session:
+    check(run([*compiler, *options, *SOURCES.glob("*.c"), "-lm", "-o", file]))
+    return file
+
+
+def create(cluster: Cluster, database: str, schema: str) -> None:
+    with cluster.connect(database) as session:
         session.run("CREATE EXTENSION IF NOT EXISTS pg_prewarm")
         for name, arguments in FUNCTIONS.items():
             definition = f"{name}({arguments}) RETURNS void STRICT LANGUAGE c"
-            session.run(f"CREATE FUNCTION {definition} AS {literal(library)}")
-
-
-def create(cluster: Cluster, schema: str) -> None:
-    install(cluster)
-    with cluster.connect() as session:
+            session.run(f"CREATE OR REPLACE FUNCTION {definition} AS {literal(library(cluster))}")
         session.run(schema.replace("CREATE TABLE", "CREATE UNLOGGED TABLE"))
 
 

@@ -18,6 +18,13 @@ from test.harness.session import Result, Row, Session, SqlError
 
 MODES = ["auto", "force"]
 
+STAGES = [
+    *(
+        f"{stage} Time"
+        for stage in ("Planning", "Feed", "Prepare", "Evaluate", "Group", "Finalize")
+    ),
+    "Mapped Values",
+]
 SAME_PLAN = "(same plan)"
 
 # A query whose first run took longer is not run again. Nor is one whose timed runs used the budget.
@@ -70,11 +77,12 @@ class ModeSections:
         with ThreadPoolExecutor(CORES) as pool:
             list(pool.map(answer, late))
 
-    def duckdb(self, folders: list[Path], late_answers: bool) -> None:
+    def duckdb(self, folders: list[Path], cap_seconds: float, late_answers: bool) -> None:
         title = "DuckDB, and PostgreSQL's late answers" if late_answers else "DuckDB"
         with self.report.step(self.title(title)), ThreadPoolExecutor(1) as pool:
             beside = pool.submit(self.late_answers if late_answers else lambda: None)
-            for run in duck.run_all(folders, self.suite.duckdb_job(), self.cluster.home, beside):
+            job = self.suite.duckdb_job(cap_seconds)
+            for run in duck.run_all(folders, job, self.cluster.home, beside):
                 self.report.timings[self.title(f"DuckDB {run.version}")] = run.timings
                 self.duckdb_answers = run.answers
             beside.result()
@@ -158,12 +166,22 @@ class ModeSections:
             self.suite.prewarm(self.cluster, device)
         for mode in MODES:
             self.run(mode, device, list(self.suite.queries), cap_seconds)
+        self.print_stages(device)
         self.print_times(device)
+
+    def print_stages(self, device: str) -> None:
+        """Of each query's outermost GpuAgg node."""
+        title = self.title(engine_name("force", device))
+        figures = {
+            name: {"all": timing.ms} | {s.split()[0]: timing.node[s] for s in STAGES if timing.node}
+            for name, timing in self.report.timings[title].items()
+        }
+        self.report.add_table(f"{title}, ms", figures)
 
     def print_times(self, device: str) -> None:
         report, names, prefix = self.report, list(self.suite.queries), self.title("")
         off, *ours = (self.title(engine_name(mode, device)) for mode in ["off", *MODES])
-        peers = [off, *filter(None, [report.faster_duckdb(prefix)])]
+        peers = [p for p in (off, report.faster_duckdb(prefix)) if p and report.timings[p]]
         columns = [["ms, or ratio", *names, "geomean"]]
         columns += [report.time_line(e, names) for e in [*report.duckdbs(prefix), off, *ours]]
         columns += [report.ratio_line(peer, engine, names) for peer in peers for engine in ours]

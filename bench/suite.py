@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench import duck, filling
 from bench.loading import literal, run_in_parallel
-from bench.queries import gpuagg_session, postgres_session
+from bench.queries import gpuagg_session
 from test.harness.cluster import Cluster
 from test.harness.install import CORES
 
@@ -28,7 +28,7 @@ class Suite:
     tables: list[Table]  # the largest first
     queries: dict[str, str]
 
-    def duckdb_job(self) -> duck.Job:
+    def duckdb_job(self, cap_seconds: float) -> duck.Job:
         """It gets no indexes, which it would not use. A quoted empty field is not NULL."""
         options = "FORMAT csv, HEADER, AUTO_DETECT false, ALLOW_QUOTED_NULLS false"
         copies = [
@@ -36,15 +36,15 @@ class Suite:
             for table in self.tables
             for file in table.files
         ]
-        return duck.Job([self.schema, *copies], self.queries, self.queries, budget_ms=500)
+        return duck.Job([self.schema, *copies], self.queries, self.queries, 500, cap_seconds)
 
-    def load(self, cluster: Cluster) -> None:
+    def load(self, cluster: Cluster, database: str = "postgres") -> None:
         """One table's indexes are built while the next is filled."""
 
         def fill(statement: str) -> None:
-            run_in_parallel(cluster, [statement])
+            run_in_parallel(cluster, [statement], database)
 
-        filling.create(cluster, self.schema)
+        filling.create(cluster, database, self.schema)
         with ThreadPoolExecutor(CORES) as fillers, ThreadPoolExecutor(len(self.tables)) as others:
             fills = {t.name: [fillers.submit(fill, each) for each in t.fills] for t in self.tables}
 
@@ -52,8 +52,10 @@ class Suite:
                 for each in fills[table.name]:
                     each.result()
                 workers = f"SET max_parallel_maintenance_workers = {CORES // 4}"
-                run_in_parallel(cluster, [f"{workers}; {index}" for index in table.indexes])
-                with postgres_session(cluster) as session:
+                run_in_parallel(
+                    cluster, [f"{workers}; {index}" for index in table.indexes], database
+                )
+                with cluster.connect(database) as session:
                     session.run(*table.constraints)
                     filling.finish(session, table.name)
 

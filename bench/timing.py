@@ -24,6 +24,7 @@ class Timing:
     over_cap: bool = False
     client_ms: float | None = None
     first_ms: float | None = None
+    cost: float | None = None  # the planner's
     offload: str = "no"
     node: Node = field(default_factory=dict)
 
@@ -76,7 +77,8 @@ def through_sql(session: Session, sql: str) -> Timing:
         node["Planning Time"] = explained["Planning Time"]
     milliseconds = explained["Planning Time"] + explained["Execution Time"]
     rows = int(explained["Plan"]["Actual Rows"])
-    return Timing(milliseconds, rows, offload=describe_offload(nodes), node=node)
+    cost = explained["Plan"]["Total Cost"]
+    return Timing(milliseconds, rows, cost=cost, offload=describe_offload(nodes), node=node)
 
 
 def median_run(measure: Callable[[], Timing], runs: int = 5, budget_ms: float = 2000) -> Timing:
