@@ -32,3 +32,11 @@ bool ga_view_batch(GaConnection *connection, ga_batch *batch, size_t bytes, cons
         ga_set_failure(connection, GA_CANNOT_RUN, "the service sent a malformed batch");
     return !connection->failed;
 }
+
+void ga_check_text(const uint64 *text, uint64 words, uint64 offset) {
+    if (offset >= words || ga_text_words(text[offset]) > words - offset)
+        elog(ERROR, "gpuagg service sent text that is outside its batch");
+    const uint64 *value = text + offset;
+    if (!ga_is_short_text(value) && !(VARATT_IS_4B_U(value) && VARSIZE_4B(value) >= VARHDRSZ))
+        elog(ERROR, "gpuagg service sent text with a malformed header");
+}

@@ -22,12 +22,18 @@ static inline size_t ga_batch_bytes(const ga_batch *batch) {
 bool ga_view_batch(GaConnection *connection, ga_batch *batch, size_t bytes, const uint8 *kinds, int ncolumns,
                    GaView *view);
 
+static inline bool ga_is_short_text(const uint64 *text) {
+    return VARATT_IS_1B(text) && !VARATT_IS_1B_E(text);
+}
+
+/* Raises an error unless there is a plain value at that offset, which ends within the text. */
+void ga_check_text(const uint64 *text, uint64 words, uint64 offset);
+
 /* The text is returned where it lies. */
 static inline Datum ga_read_text(const uint64 *text, uint64 words, uint64 offset) {
     const uint64 short_words = GA_DIV_UP(VARATT_SHORT_MAX, sizeof(uint64));
-    bool surely_inside = offset < words && words - offset >= short_words && VARATT_IS_1B(text + offset);
-    if (unlikely(!surely_inside) && (offset >= words || ga_text_words(text[offset]) > words - offset))
-        elog(ERROR, "gpuagg service sent text that is outside its batch");
+    if (unlikely(offset >= words || words - offset < short_words || !ga_is_short_text(text + offset)))
+        ga_check_text(text, words, offset);
     return PointerGetDatum(text + offset);
 }
 
