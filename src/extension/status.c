@@ -28,6 +28,14 @@ static ga_status_report fetch_status(void) {
     return report;
 }
 
+/*
+ * The bytes that a column takes tell the range of its values, and the work that one's own search took tells
+ * how common its tokens are among rows that one cannot read.
+ */
+static bool hides_amounts(void) {
+    return !has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
+}
+
 PG_FUNCTION_INFO_V1(gpuagg_status);
 Datum gpuagg_status(PG_FUNCTION_ARGS) {
     TupleDesc description;
@@ -48,15 +56,18 @@ Datum gpuagg_status(PG_FUNCTION_ARGS) {
         CStringGetTextDatum(psprintf("%u.%u", report.cuda_version / 1000, report.cuda_version % 1000 / 10)),
         CStringGetTextDatum(report.no_gpu_reason),
     };
-    bool nulls[lengthof(values)] = {[lengthof(values) - 2] = report.cuda_version == 0, report.gpu.present};
+    const bool hidden = hides_amounts();
+    bool nulls[lengthof(values)] = {
+        [3] = hidden, [5] = hidden, [lengthof(values) - 2] = report.cuda_version == 0, report.gpu.present};
     PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(description), values, nulls)));
 }
 
-/* The last `hidden` columns are NULL. */
-static void return_row(FunctionCallInfo fcinfo, Datum *values, int hidden) {
+/* `hidden` has a bit for each column that is NULL. */
+static void return_row(FunctionCallInfo fcinfo, Datum *values, uint64 hidden) {
     ReturnSetInfo *set = (ReturnSetInfo *)fcinfo->resultinfo;
-    bool *nulls = palloc0(set->setDesc->natts * sizeof(bool));
-    memset(nulls + set->setDesc->natts - hidden, true, hidden);
+    bool *nulls = palloc(set->setDesc->natts * sizeof(bool));
+    for (int c = 0; c < set->setDesc->natts; c++)
+        nulls[c] = hidden >> c & 1;
     tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
 }
 
@@ -64,9 +75,9 @@ static Datum milliseconds(uint64 nanoseconds) {
     return Float8GetDatum((double)nanoseconds / 1e6);
 }
 
-/* The work that one's own search took would tell how common its tokens are among rows that one cannot read.
- */
+/* Anyone may see how many queries, failures, searches and launches there were. */
 static void return_counters(FunctionCallInfo fcinfo, ga_device_choice device, const ga_counters *counters) {
+    const uint64 shown = (GA_BIT(3) - 1) | GA_BIT(7) | GA_BIT(8);
     return_row(fcinfo,
                (Datum[]){CStringGetTextDatum(ga_device_name(device)), UInt64GetDatum(counters->queries),
                          UInt64GetDatum(counters->failures), UInt64GetDatum(counters->streamed_rows),
@@ -75,7 +86,7 @@ static void return_counters(FunctionCallInfo fcinfo, ga_device_choice device, co
                          UInt64GetDatum(counters->launches), UInt64GetDatum(counters->postings),
                          milliseconds(counters->load_nanoseconds), milliseconds(counters->count_nanoseconds),
                          milliseconds(counters->merge_nanoseconds)},
-               has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS) ? 0 : 4);
+               hides_amounts() ? ~shown : 0);
 }
 
 PG_FUNCTION_INFO_V1(gpuagg_list_stats);
