@@ -2,7 +2,7 @@
 #   PG_CONFIG    the PostgreSQL installation to build for
 #   NVCC         empty for a build with the CPU device alone
 #   CUDA_ARCHS   compute capabilities to compile for; newer GPUs use the last one's PTX
-#   FUZZ_CC      a clang that has libFuzzer, and FUZZ_SECONDS how long `make fuzz` runs
+#   FUZZ_CC      a clang that has libFuzzer, for `make fuzz`
 #   COPT         further options for the C compiler
 #   WERROR=1     warnings are errors
 #   SANITIZE=1   build with AddressSanitizer and UndefinedBehaviorSanitizer
@@ -10,7 +10,6 @@ PG_CONFIG ?= pg_config
 NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
 CUDA_ARCHS ?= 75 80 90
 FUZZ_CC ?= $(firstword $(shell command -v clang-14) clang)
-FUZZ_SECONDS ?= 60
 
 here := $(patsubst %/,%,$(dir $(lastword $(MAKEFILE_LIST))))
 sources = $(sort $(patsubst $(here)/%,%,$(wildcard $(addprefix $(here)/,$(1)))))
@@ -54,9 +53,9 @@ EXTRA_CLEAN = $(SERVICE) gpuagg-unit $(ALL_OBJS) $(ALL_OBJS:.o=.d)
 override with_llvm = no
 
 # These run in a throwaway cluster, and build what they need under build/.
-SCRIPT_GOALS = test demo bench lint
+SCRIPT_GOALS = test demo bench lint fuzz
 
-ifneq ($(filter-out $(SCRIPT_GOALS) fuzz dist,$(or $(MAKECMDGOALS),all)),)
+ifneq ($(filter-out $(SCRIPT_GOALS) dist,$(or $(MAKECMDGOALS),all)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 ifeq ($(wildcard $(PGXS)),)
 $(error PostgreSQL's server headers are missing: run scripts/setup, or set PG_CONFIG)
@@ -103,14 +102,23 @@ uninstall-service:
 unit: gpuagg-unit
 	./gpuagg-unit
 
-# The inputs that it has found are kept for the next run, and one that fails is left beside them.
-FUZZ_DIR = $(or $(GPUAGG_BUILD_DIR),$(here)/build)/fuzz
-fuzz:
-	mkdir -p '$(FUZZ_DIR)/inputs'
-	$(FUZZ_CC) $(SERVICE_CFLAGS) -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -I$(here)/src \
-		$(here)/test/fuzz/search.c $(here)/test/unit/corpus.c $(here)/test/unit/draw.c -o '$(FUZZ_DIR)/search'
-	cd '$(FUZZ_DIR)' && ./search -max_total_time=$(FUZZ_SECONDS) -max_len=2048 -timeout=20 -verbosity=0 \
-		-print_final_stats=1 inputs
+# scripts/fuzz builds and runs these. A mutated plan computes nonsense, so only its use of memory is checked.
+FUZZ_CFLAGS = $(SERVICE_CFLAGS) -O1 -w -fno-sanitize-recover=all -I$(here)/src
+FUZZ_OBJS = $(patsubst %.o,%.fuzz.o,$(filter-out %/main.o,$(SERVICE_OBJS)) src/service/no_cuda.o test/fuzz/protocol.o)
+SEARCH_FUZZ_OBJS = test/fuzz/search.fuzz.o test/unit/corpus.fuzz.o test/unit/draw.fuzz.o
+FUZZ_CHECKS = address
+$(SEARCH_FUZZ_OBJS) fuzz-search: FUZZ_CHECKS = address,undefined
+-include $(wildcard $(FUZZ_OBJS:.o=.d) $(SEARCH_FUZZ_OBJS:.o=.d))
+
+$(FUZZ_OBJS) $(SEARCH_FUZZ_OBJS): %.fuzz.o: %.c
+	mkdir -p $(@D)
+	$(FUZZ_CC) $(FUZZ_CFLAGS) -fsanitize=fuzzer-no-link,$(FUZZ_CHECKS) -MMD -MP -c $< -o $@
+
+fuzz-search: $(SEARCH_FUZZ_OBJS)
+	$(FUZZ_CC) $(FUZZ_CFLAGS) -fsanitize=fuzzer,$(FUZZ_CHECKS) $^ -o $@
+
+fuzz-protocol: $(FUZZ_OBJS)
+	$(FUZZ_CC) $(FUZZ_CFLAGS) -fsanitize=fuzzer,$(FUZZ_CHECKS) -Wl,--wrap=ga_arm_fault $^ -o $@
 
 dist:
 	git -C $(here) archive --prefix=gpuagg-$(GPUAGG_VERSION)/ -o '$(CURDIR)/gpuagg-$(GPUAGG_VERSION).tar.gz' HEAD
@@ -124,4 +132,4 @@ deb: all
 $(SCRIPT_GOALS):
 	@PG_CONFIG='$(PG_CONFIG)' $(here)/scripts/$@ $(ARGS)
 
-.PHONY: install-service uninstall-service unit fuzz dist deb $(SCRIPT_GOALS)
+.PHONY: install-service uninstall-service unit dist deb $(SCRIPT_GOALS)

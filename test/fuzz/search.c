@@ -6,31 +6,12 @@
 #include "../unit/corpus.h"
 #include "core/kernels/search.h"
 #include "core/search/decode.h"
+#include "input.h"
 
 /* A few bytes can describe millions of empty rows, which are slow to search and show nothing new. */
 #define MOST_BANDS 2
 
 #define MOST_POSTINGS 512
-
-typedef struct {
-    const uint8_t *data;
-    size_t size;
-} input;
-
-/* Zeros follow the end. */
-static uint32_t take(input *in, size_t bytes) {
-    uint32_t value = 0;
-    bytes = GA_MIN(bytes, in->size);
-    memcpy(&value, in->data, bytes);
-    in->data += bytes;
-    in->size -= bytes;
-    return value;
-}
-
-static void require(bool condition) {
-    if (!condition)
-        abort();
-}
 
 /* With no more after it than the decoders are promised. */
 static uint8_t *padded_copy(const uint8_t *data, size_t bytes) {
@@ -123,8 +104,6 @@ static void search_patched_image(input *in) {
     }
     search_if_sound(image, original->image_bytes, choices);
 }
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static void (*const ways[])(input *) = {round_trip, search_raw_image, search_patched_image};
