@@ -45,6 +45,13 @@ SANITIZER_TESTS = [
     r"\.Actions\.",
     r"SearchKernel",
 ]
+
+# Slow tests that have little to do with the version of PostgreSQL, or that others overlap.
+LEFT_OUT_IF_QUICK = [
+    r"\.(Faults|Hangs|BackendMemory|Kernels|Distances|Shards|NoGpu|ServiceLife|Clients)\.",
+    r"\.Generated(Large|Medium|Aggregates|Expressions|Joins|Partitions|Sets|Queries)",
+    r"test_limits",
+]
 SANITIZER_SUMMARY = re.compile(r"(?:ERROR|RACECHECK) SUMMARY: (\d+)")
 
 
@@ -178,6 +185,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--device", choices=["cpu", "gpu"], default="cpu", help="fail unless the tests ran on it")
     add("--sanitizer", choices=["memcheck", "racecheck"], help="a reduced set, on the GPU")
     add("--skip", action="append", default=[], metavar="PATTERN", help="leave these tests out")
+    add("--quick", action="store_true", help="leave out the slowest tests")
     add("--jobs", "-j", type=int, default=CORES, help="clusters at a time (default: %(default)s)")
     add("--seed", type=int, default=1, help="for the generated queries and the stress test")
     add("--queries", type=int, help="generated queries per small table; large tables get fewer")
@@ -221,7 +229,8 @@ def run_jobs(runner: Runner, jobs: dict[str, list[str]], processes: int) -> Outc
 
 def main() -> int:
     args = parse_arguments()
-    jobs = find_jobs(args.patterns or (SANITIZER_TESTS if args.sanitizer else []), args.skip)
+    skipped = args.skip + LEFT_OUT_IF_QUICK * args.quick
+    jobs = find_jobs(args.patterns or (SANITIZER_TESTS if args.sanitizer else []), skipped)
     if not jobs:
         sys.exit("no test matches")
     if args.list:

@@ -161,6 +161,8 @@ class BackendMemory(ClusterTest):
         return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) / 1024
 
     def test_does_not_grow_with_the_table(self):
+        if self.cluster.installation.sanitizer_variables:
+            self.skipTest("AddressSanitizer holds on to freed memory")
         self.db.run(
             """CREATE TABLE small AS SELECT md5((i % 9)::text) k, i * 0.25 n
                 FROM generate_series(1, 300000) i""",
