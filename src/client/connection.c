@@ -260,7 +260,7 @@ ga_request *ga_new_request(GaConnection *connection) {
     request->gpu = (uint32)ga_settings.gpu;
     request->memory_limit = limit_in_bytes(ga_settings.memory_limit_kb);
     request->cache_limit = limit_in_bytes(ga_settings.cache_size_kb);
-    request->initial_groups = (uint64)ga_settings.initial_groups;
+    request->tuning = ga_settings.tuning;
     return request;
 }
 

@@ -27,6 +27,7 @@
 #define GA_PROTOCOL_H
 
 #include "core/plan.h"
+#include "core/strategy.h"
 
 #define GA_VERSION "0.1.0"
 #define GA_PROTOCOL 1
@@ -144,13 +145,6 @@ typedef enum {
     GA_STAGES
 } ga_stage;
 
-typedef enum {
-    GA_STRATEGY_NONE,
-    GA_STRATEGY_LOCAL,
-    GA_STRATEGY_DIRECT,
-    GA_STRATEGY_HASH
-} ga_strategy;
-
 /* Only counters, so that the summaries of several runs can be added up. */
 typedef struct {
     uint64_t streamed_rows, resident_rows, skipped_rows, loaded_rows;
@@ -165,7 +159,7 @@ typedef struct {
     union {
         char text[160];
         ga_block_set blocks;
-        ga_summary summary; /* number: the ga_strategy */
+        ga_summary summary; /* number: the ga_strategy; value: the ga_probing */
     };
 } ga_message;
 
@@ -250,8 +244,8 @@ typedef struct {
     ga_fault fault;
     int64_t memory_limit, cache_limit; /* bytes, or negative for the default */
     uint64_t expected_rows, expected_groups;
-    uint64_t initial_groups; /* 0 to go by the estimate */
-    uint64_t top_n;          /* 0 for all groups */
+    ga_tuning tuning;
+    uint64_t top_n; /* 0 for all groups */
     uint32_t nvalues, text_words, nranges;
     uint32_t nsources;  /* tables or other inputs; this request describes the first */
     uint32_t load_only; /* fill the cache and compute nothing */

@@ -58,8 +58,8 @@ static void explain_run(const GaAggState *state, ExplainState *explain) {
 }
 
 void ga_explain_agg(CustomScanState *node, List *ancestors, ExplainState *explain) {
-    static const char *const strategies[] = {[GA_STRATEGY_NONE] = "chosen at run time",
-                                             [GA_STRATEGY_LOCAL] = "shared-memory table",
+    static const char *const strategies[] = {[GA_STRATEGY_AUTO] = "chosen at run time",
+                                             [GA_STRATEGY_SHARED] = "shared-memory table",
                                              [GA_STRATEGY_DIRECT] = "direct index",
                                              [GA_STRATEGY_HASH] = "hash table"};
     const GaAggState *state = (GaAggState *)node;

@@ -81,7 +81,7 @@ void ga_define_settings(void) {
                &ga_settings.batch_rows, 1, 1 << 20, PGC_USERSET, 0);
     define_int("gpuagg.initial_groups",
                "Sets how many groups the first group table holds; 0 uses the estimate.",
-               &ga_settings.initial_groups, 0, 1 << 30, PGC_USERSET, 0);
+               &ga_settings.tuning.initial_groups, 0, 1 << 30, PGC_USERSET, 0);
     define_int("gpuagg.range_blocks", "Sets how many heap blocks are loaded and evicted together.",
                &ga_settings.range_blocks, 1, GA_RANGE_BLOCKS, PGC_SUSET, 0);
     DefineCustomEnumVariable("gpuagg.fault", "Injects a fault into this session's queries, for tests.", NULL,

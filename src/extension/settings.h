@@ -17,7 +17,8 @@ typedef struct {
     int mode, device;
     int gpu, memory_limit_kb, cache_size_kb, service_timeout_ms;
     bool residency;
-    int batch_rows, initial_groups, range_blocks;
+    int batch_rows, range_blocks;
+    ga_tuning tuning;
     ga_fault fault;
 } GaSettings;
 

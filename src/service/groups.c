@@ -33,7 +33,8 @@ static uint64_t expected_rows(const ga_groups *groups) {
 }
 
 static uint64_t expected_groups(const ga_groups *groups) {
-    uint64_t estimate = groups->initial_groups ? groups->initial_groups : groups->expected_groups;
+    uint64_t estimate =
+        groups->tuning.initial_groups ? (uint64_t)groups->tuning.initial_groups : groups->expected_groups;
     return GA_MAX(GA_MAX(groups->count, estimate), 1);
 }
 
@@ -41,7 +42,7 @@ static uint64_t expected_groups(const ga_groups *groups) {
 static uint32_t hash_blocks(const ga_groups *groups) {
     const ga_device *device = groups->scratch.device;
     uint64_t slots = device->limit / 32 / (ga_slot_words(&groups->fitted) * sizeof(uint64_t));
-    if (groups->initial_groups)
+    if (groups->tuning.initial_groups)
         slots = GA_MIN(slots, groups->room);
     return (uint32_t)GA_MIN(slots / ((uint64_t)device->driver.group_block_tiles * GA_TILE_ROWS) + 1,
                             device->driver.group_blocks);
@@ -54,7 +55,7 @@ static uint64_t slack_for(const ga_groups *groups, uint64_t rows) {
 }
 
 static bool suits_direct(const ga_groups *groups, uint64_t key_space) {
-    uint64_t small = groups->initial_groups ? 1 : SMALL_KEY_SPACE;
+    uint64_t small = groups->tuning.initial_groups ? 1 : SMALL_KEY_SPACE;
     if (key_space <= small)
         return key_space > 0;
     return key_space <= GA_MIN(SPARSEST_DIRECT * expected_groups(groups), 4 * expected_rows(groups)) &&
@@ -67,7 +68,7 @@ static uint32_t size_hash_table(ga_groups *groups) {
     if (groups->room == 0) {
         /* Do not stake much memory on an estimate. */
         uint64_t estimate = expected_groups(groups);
-        groups->room = groups->initial_groups ? estimate : GA_MAX(estimate + estimate / 2, 1024);
+        groups->room = groups->tuning.initial_groups ? estimate : GA_MAX(estimate + estimate / 2, 1024);
         groups->room = GA_MIN(groups->room, groups->scratch.device->limit / 16 / slot_bytes + 1);
     }
     if (groups->count > groups->room) {
@@ -155,7 +156,7 @@ static ga_kernel plan_launch(ga_groups *groups, const ga_rows *rows, ga_group_ar
     *shape = (ga_launch_shape){.tiles = rows->frame.ntiles,
                                .max_blocks = hash ? groups->blocks : driver->group_blocks,
                                .local_bytes = (wanted + GA_SPARE_SLOTS) * slot_bytes};
-    groups->strategy = hash ? GA_STRATEGY_HASH : local ? GA_STRATEGY_LOCAL : GA_STRATEGY_DIRECT;
+    groups->strategy = hash ? GA_STRATEGY_HASH : local ? GA_STRATEGY_SHARED : GA_STRATEGY_DIRECT;
     args->method = hash ? GA_GROUP_HASH : local ? GA_GROUP_LOCAL : GA_GROUP_DIRECT;
     if (!layout->plain)
         return GA_KERNEL_group_any;

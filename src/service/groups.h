@@ -6,8 +6,9 @@
 #include "service/round.h"
 
 typedef struct {
-    const ga_plan *plan;                                     /* for its operands, keys and results */
-    uint64_t expected_rows, expected_groups, initial_groups; /* as in ga_request */
+    const ga_plan *plan;                     /* for its operands, keys and results */
+    uint64_t expected_rows, expected_groups; /* as in ga_request */
+    ga_tuning tuning;
     ga_scratch scratch;
     ga_evidence evidence;
     ga_layout fitted; /* as ga_fit_layout last gave it */

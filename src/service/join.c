@@ -23,7 +23,7 @@ void ga_index_rows(ga_query *query) {
     const uint64_t rows = query->kept.rows.count;
     view_keys(query);
     ga_keyset_add(&query->index, &query->spare,
-                  (ga_expectation){SPARSER * rows, rows, query->request->initial_groups}, NULL, NULL);
+                  (ga_expectation){SPARSER * rows, rows, query->request->tuning}, NULL, NULL);
     ga_groups_make_sieve(&query->index.groups, query->index.count);
     query->summary.growths = query->index.groups.growths;
 }

@@ -11,7 +11,7 @@ static void begin(ga_keyset *set, const ga_round *keys, ga_expectation expected)
     set->groups.scratch.device = keys->rows.scratch.device;
     set->groups.expected_rows = expected.rows;
     set->groups.expected_groups = expected.keys;
-    set->groups.initial_groups = expected.initial;
+    set->groups.tuning = expected.tuning;
 }
 
 uint32_t ga_keyset_add(ga_keyset *set, ga_round *keys, ga_expectation expected, int32_t *firsts,

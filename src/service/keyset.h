@@ -11,9 +11,10 @@ typedef struct {
     uint64_t count;
 } ga_keyset;
 
-/* For the first rows, this says what to expect in all. `initial` is as in ga_request. */
+/* For the first rows, this says what to expect in all. */
 typedef struct {
-    uint64_t rows, keys, initial;
+    uint64_t rows, keys;
+    ga_tuning tuning;
 } ga_expectation;
 
 /* Adds the live rows' keys, and returns how many were new. See ga_enrol_args for `firsts` and `tags`. */

@@ -151,7 +151,7 @@ ga_column ga_rank_values(ga_query *query, int order, ga_stats *stats) {
     const mapping self = {.query = query,
                           .state = ga_query_action(query, GA_MAX_ACTIONS + order),
                           .inputs = {1, {spec.column}},
-                          .expected = {rows, rows / 16, query->request->initial_groups},
+                          .expected = {rows, rows / 16, query->request->tuning},
                           .function = spec.ranking,
                           .kind = GA_INT,
                           .together = true};

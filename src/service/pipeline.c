@@ -6,7 +6,7 @@
 
 ga_expectation ga_expect(const ga_query *query, const ga_action *action) {
     return (ga_expectation){query->request->expected_rows, (uint64_t)action->expected,
-                            query->request->initial_groups};
+                            query->request->tuning};
 }
 
 /* A constant text may have entered its dictionary since the last round. */

@@ -69,7 +69,7 @@ void ga_query_begin(ga_query *query, ga_request *request, ga_device *device, int
     query->device = query->lasting.device = query->groups.scratch.device = device;
     query->groups.expected_rows = request->expected_rows;
     query->groups.expected_groups = request->expected_groups;
-    query->groups.initial_groups = request->initial_groups;
+    query->groups.tuning = request->tuning;
     query->leader_socket = leader_socket;
     start_round(query);
     ga_round_reset(&query->kept, device, plan->row_kinds, ga_frame_columns(plan));
