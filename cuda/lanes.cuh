@@ -17,6 +17,8 @@ namespace cg = cooperative_groups;
 #define GA_PREFETCHES false
 #define GA_READS_PAST_END true // every allocation has a tile to spare
 
+#define GA_UNROLLED _Pragma("unroll")
+
 // Unrolled, so that a lane's arrays live in registers.
 #define GA_EACH_ROW(i, count) _Pragma("unroll") for (int i = 0; i < GA_LANE_ROWS; i++) if (i < (count))
 #define GA_EACH_STEP_ROW(i, count) _Pragma("unroll 2") for (int i = 0; i < (count); i++)
@@ -168,6 +170,46 @@ GA_INLINE void ga_write_lock_word(uint64_t *word, uint64_t value) {
 GA_INLINE uint64_t ga_compare_swap(uint64_t *word, uint64_t expected, uint64_t value) {
     ga_shared_word(word).compare_exchange_strong(expected, value, cuda::memory_order_acquire);
     return expected;
+}
+
+GA_INLINE bool ga_swap_if(uint64_t *word, uint64_t expected, uint64_t value) {
+    __builtin_assume(__isGlobal(word));
+    return atomicCAS(ga_native(word), expected, value) == expected;
+}
+
+GA_INLINE ulonglong2 ga_read_two_words(uintptr_t from, uint32_t pair) {
+    return __ldcg(
+        reinterpret_cast<const ulonglong2 *>((from & ~uintptr_t{127}) | ((from + pair * 16) & 127)));
+}
+
+GA_INLINE void ga_read_words(const uint64_t *from, uint32_t count, uint64_t *words) {
+    GA_UNROLLED for (uint32_t i = 0; i < count / 2; i++) {
+        const ulonglong2 two = ga_read_two_words(reinterpret_cast<uintptr_t>(from), i);
+        words[2 * i] = two.x;
+        words[2 * i + 1] = two.y;
+    }
+}
+
+// A team of lanes reads for each of its members in turn, in one request to memory. All the requests are made
+// before any is waited for.
+GA_INLINE void ga_lanes_read_words(const ga_worker *worker, const uint64_t *from, uint32_t count,
+                                   uint64_t *words) {
+    const uint32_t team = count / 2, member = worker->lane % team;
+    ulonglong2 *staged = reinterpret_cast<ulonglong2 *>(worker->local), loaded[8];
+    __builtin_assume(__isShared(staged));
+    GA_UNROLLED for (uint32_t i = 0; i < team; i++) {
+        const uintptr_t wanted = ga_lanes_from(reinterpret_cast<uintptr_t>(from), worker->lane - member + i);
+        loaded[i] = wanted ? ga_read_two_words(wanted, member) : ulonglong2{};
+    }
+    GA_UNROLLED for (uint32_t i = 0; i < team; i++)
+        staged[(worker->thread - member + i) * (team + 1) + member] = loaded[i];
+    __syncwarp();
+    GA_UNROLLED for (uint32_t i = 0; i < team; i++) {
+        const ulonglong2 two = staged[worker->thread * (team + 1) + i];
+        words[2 * i] = two.x;
+        words[2 * i + 1] = two.y;
+    }
+    __syncwarp();
 }
 
 GA_INLINE uint64_t ga_fetch_add(uint64_t *word, uint64_t amount) {

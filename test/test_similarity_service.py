@@ -1,4 +1,4 @@
-"""Searches of an index that does not fit the device, and searches that share a launch."""
+"""What the service does with an index that is too large, is written to, or has many readers."""
 
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -59,6 +59,32 @@ class SearchInParts(SimilarityTest):
     def test_index_larger_than_the_memory_limit(self):
         self.reconfigure("gpuagg.memory_limit", f"{self.largest_kb * 3 // 2 | 1}kB")
         self.assert_searched_in_parts()
+
+
+class RecentRows(SimilarityTest):
+    def test_a_write_does_not_load_the_index_again(self):
+        def blocks_read_by_search():
+            read = "SELECT pg_stat_get_xact_blocks_fetched('i'::regclass)"
+            use_index(self.db, SERVICE)
+            self.db.run("BEGIN")
+            before = int(self.db.value(read))
+            self.db.run("SELECT FROM t ORDER BY name <~> 'mari' LIMIT 1")
+            count = int(self.db.value(read)) - before
+            self.db.run("COMMIT")
+            return count
+
+        def cache_used():
+            return int(self.db.value("SELECT cache_used FROM gpuagg_status()"))
+
+        self.create_table(40000)
+        cold, without_tail = blocks_read_by_search(), cache_used()
+        self.assertGreater(cold, 80)
+        for first in range(50000, 53000, 300):
+            self.db.run(f"INSERT INTO t {names(first, first + 299)}")
+            self.assertLess(blocks_read_by_search(), cold / 3)
+            self.assertGreater(cache_used(), without_tail + 100_000)
+            self.assert_nearest(f"name <~> name_of({first + 299})", sides=[SERVICE])
+        self.assertGreater(len(self.index_file().segments), 1)
 
 
 class SharedLaunches(SimilarityTest):

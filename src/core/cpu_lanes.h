@@ -11,6 +11,8 @@
 #define GA_PREFETCHES true
 #define GA_READS_PAST_END false
 
+#define GA_UNROLLED _Pragma("GCC unroll 16")
+
 /* Loops over a lane's rows. The second form is for bodies too large to unroll. */
 #define GA_EACH_ROW(i, count) for (int i = 0, i##_end = (count); i < i##_end; i++)
 #define GA_EACH_STEP_ROW GA_EACH_ROW
@@ -143,6 +145,27 @@ GA_INLINE void ga_store_release(uint64_t *word, uint64_t value) {
 GA_INLINE uint64_t ga_compare_swap(uint64_t *word, uint64_t expected, uint64_t value) {
     __atomic_compare_exchange_n(word, &expected, value, false, __ATOMIC_ACQUIRE, __ATOMIC_ACQUIRE);
     return expected;
+}
+
+/* The same, but returns whether it swapped, and orders nothing. */
+GA_INLINE bool ga_swap_if(uint64_t *word, uint64_t expected, uint64_t value) {
+    return __atomic_compare_exchange_n(word, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+}
+
+/* Reads words that others may be changing: an even number, from an even place, wrapping round in a line
+ * of 16. */
+GA_INLINE void ga_read_words(const uint64_t *from, uint32_t count, uint64_t *words) {
+    const uint32_t place = (uintptr_t)from / sizeof *from % 16;
+    for (uint32_t i = 0; i < count; i++)
+        words[i] = ga_load_acquire(from - place + (place + i) % 16);
+}
+
+/* The same for all the lanes, which share the work. Each needs count + 2 words of local memory, and may give
+ * NULL. */
+GA_INLINE void ga_lanes_read_words(const ga_worker *worker, const uint64_t *from, uint32_t count,
+                                   uint64_t *words) {
+    if (from)
+        ga_read_words(from, count, words);
 }
 
 GA_INLINE uint64_t ga_fetch_add(uint64_t *word, uint64_t amount) {

@@ -11,7 +11,7 @@ static void flush_full_pages(GaWriter *writer) {
     const GaTail tail =
         ga_tail_read(writer->index, meta.tail_first, meta.tail_last, ga_tail_width(writer->index));
     GaBuilder *builder = ga_builder_create(writer);
-    for (const uint64 *row = tail.words; row < tail.end; row = ga_tail_next(row))
+    for (const uint64 *row = tail.words; row < tail.end; row = ga_next_recent_row(row))
         ga_builder_add_row(builder, *row, row + 1);
     ga_builder_finish(builder);
     pfree(tail.words);

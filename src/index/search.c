@@ -33,10 +33,10 @@ static bool wants_device(const GaSearch *search, const GaManifest *manifest) {
             ga_manifest_bytes(manifest) * search->nprobes > SMALL_INDEX_BYTES);
 }
 
-static BlockNumber search_segments(const GaSearch *search, const GaManifest *manifest) {
+static BlockNumber search_segments(const GaSearch *search, const GaManifest *manifest, GaTail *tail) {
     if (wants_device(search, manifest)) {
         const char *obstacle = NULL;
-        const BlockNumber changed = ga_search_remotely(search, manifest, &obstacle);
+        const BlockNumber changed = ga_search_remotely(search, manifest, tail, &obstacle);
         if (!obstacle)
             return changed;
         if (search->nprobes == 0)
@@ -63,13 +63,13 @@ void ga_search(const GaSearch *search) {
         /* VACUUM changes the metapage whenever it removes rows. */
         TestForOldSnapshot(search->snapshot, search->index, BufferGetPage(meta));
 #endif
-        const GaTail tail =
+        GaTail tail =
             ga_tail_read(search->index, manifest.meta.tail_first, manifest.meta.tail_last + 1, width);
         UnlockReleaseBuffer(meta);
         if (BlockNumberIsValid(changed) && manifest.meta.serial == serial)
             ga_raise_corrupt(search->index, changed);
         serial = manifest.meta.serial;
-        changed = search_segments(search, &manifest);
+        changed = search_segments(search, &manifest, &tail);
         if (!BlockNumberIsValid(changed)) {
             ga_search_tail(search, &tail);
             break;

@@ -32,8 +32,9 @@ ga_table_key ga_index_key(Relation index);
  */
 BlockNumber ga_search_locally(const GaSearch *search, const GaManifest *manifest);
 
-/* Sets *obstacle if the service did not do it. */
-BlockNumber ga_search_remotely(const GaSearch *search, const GaManifest *manifest, const char **obstacle);
+/* Sets *obstacle if the service did not do it. Empties the tail if the service searched that too. */
+BlockNumber ga_search_remotely(const GaSearch *search, const GaManifest *manifest, GaTail *tail,
+                               const char **obstacle);
 
 /* Merges the tail's rows into the keys. */
 void ga_search_tail(const GaSearch *search, const GaTail *tail);

@@ -5,7 +5,7 @@
 #include "extension/settings.h"
 
 static void write_request(GaConnection *connection, const GaSearch *search, const GaManifest *manifest,
-                          const ga_search_request *head) {
+                          const GaTail *tail, const ga_search_request *head) {
     ga_request *outer = ga_new_request(connection);
     ga_search_request *request = (ga_search_request *)(outer + 1);
     outer->table = ga_index_key(search->index);
@@ -17,6 +17,18 @@ static void write_request(GaConnection *connection, const GaSearch *search, cons
         memcpy(ga_search_probes(request), search->probes, search->nprobes * sizeof(ga_probe));
         memcpy(ga_search_tokens(request), search->tokens, search->ntokens * sizeof(uint64));
     }
+    memcpy(ga_search_tokens(request) + head->ntokens, tail->words, head->recent_words * sizeof(uint64));
+}
+
+static void offer_tail(ga_search_request *head, const GaSearch *search, const GaTail *tail) {
+    ga_search_request with = *head;
+    with.recent_words = (uint32)(tail->end - tail->words);
+    with.recent_rows = tail->rows;
+    for (uint32 p = 0; p < search->nprobes; p++)
+        if (search->probes[p].ntokens > GA_MOST_RECENT_PROBE_TOKENS)
+            return;
+    if (ga_search_fits(&with))
+        *head = with;
 }
 
 static BlockNumber send_piece(GaConnection *connection, Relation index, const GaManifest *manifest,
@@ -37,21 +49,23 @@ static BlockNumber send_piece(GaConnection *connection, Relation index, const Ga
     return changed;
 }
 
-BlockNumber ga_search_remotely(const GaSearch *search, const GaManifest *manifest, const char **obstacle) {
-    const ga_search_request head = {.nblobs = manifest->count * GA_BLOBS_PER_SEGMENT,
-                                    .nprobes = search->nprobes,
-                                    .ntokens = search->ntokens,
-                                    .k = search->k,
-                                    .metric = search->metric,
-                                    .insists = search->nprobes == 0 || ga_settings.mode >= GA_MODE_FORCE};
+BlockNumber ga_search_remotely(const GaSearch *search, const GaManifest *manifest, GaTail *tail,
+                               const char **obstacle) {
+    ga_search_request head = {.nblobs = manifest->count * GA_BLOBS_PER_SEGMENT,
+                              .nprobes = search->nprobes,
+                              .ntokens = search->ntokens,
+                              .k = search->k,
+                              .metric = search->metric,
+                              .insists = search->nprobes == 0 || ga_settings.mode >= GA_MODE_FORCE};
     if (!ga_search_fits(&head)) {
         *obstacle = "the index has too many segments; rebuild it with more maintenance_work_mem";
         return InvalidBlockNumber;
     }
+    offer_tail(&head, search, tail);
     GaConnection *connection = ga_connect(true);
     if (!connection->failed)
-        write_request(connection, search, manifest, &head);
-    ga_message reply;
+        write_request(connection, search, manifest, tail, &head);
+    ga_message reply = {0};
     ga_send(connection, &(ga_message){.type = GA_MSG_SEARCH});
     while (ga_receive(connection, GA_MSG_WANTED, &reply) && reply.number != GA_NO_BLOB) {
         const BlockNumber changed = send_piece(connection, search->index, manifest, &reply);
@@ -67,6 +81,8 @@ BlockNumber ga_search_remotely(const GaSearch *search, const GaManifest *manifes
     else if (search->nprobes > 0)
         memcpy(search->keys, connection->segment + GA_EXCHANGE_OFFSET,
                (size_t)search->nprobes * search->k * sizeof(uint64));
+    if (!connection->failed && reply.value)
+        *tail = (GaTail){0};
     ga_release(connection);
     return InvalidBlockNumber;
 }

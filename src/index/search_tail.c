@@ -1,4 +1,4 @@
-/* Compares each probe with each recent row. */
+/* Compares each probe with each recent row, for a search whose device has not. */
 #include "index/search.h"
 
 #include "miscadmin.h"
@@ -13,24 +13,16 @@ static inline uint32 sieve_place(uint64 token) {
 static uint32 find_rows(const GaSearch *search, const ga_probe *probe, const GaTail *tail, uint64 to,
                         uint64 *found) {
     const uint64 *tokens = search->tokens + probe->first_token;
-    const bool aligned = search->metric == GA_METRIC_ALIGNED;
     uint8 sieve[1 << SIEVE_BITS] = {0};
     uint32 nfound = 0;
     for (uint32 t = 0; t < probe->ntokens; t++)
         sieve[sieve_place(tokens[t])] = 1;
-    for (const uint64 *row = tail->words; row < tail->end; row = ga_tail_next(row)) {
-        const uint32 length = ga_row_word_length(*row), count = ga_row_word_tokens(*row);
-        uint32 shared = 0;
-        for (uint32 t = 0; t < count; t++)
-            shared += sieve[sieve_place(row[1 + t])];
-        if (ga_grade(search->metric, Min(shared, probe->ntokens), probe->ntokens, length) > ga_key_grade(to))
-            continue;
-        shared =
-            shared ? (aligned ? ga_aligned_tokens : ga_shared_tokens)(tokens, probe->ntokens, row + 1, count)
-                   : 0;
-        const uint64 key =
-            ga_key(ga_grade(search->metric, shared, probe->ntokens, length), ga_key_position(*row));
-        if (key >= probe->from && key <= to)
+    for (const uint64 *row = tail->words; row < tail->end; row = ga_next_recent_row(row)) {
+        uint32 most = 0;
+        for (uint32 t = 0, count = ga_row_word_tokens(*row); t < count; t++)
+            most += sieve[sieve_place(row[1 + t])];
+        const uint64 key = ga_recent_row_key(row, most, search->metric, tokens, probe->ntokens, to);
+        if (key != GA_NO_KEY && key >= probe->from && key <= to)
             found[nfound++] = key;
     }
     return nfound;

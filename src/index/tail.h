@@ -10,23 +10,11 @@ static inline uint64 ga_row_word(const GaTokens *tokens, uint64 position) {
     return ga_key(tokens ? tokens->count + 1 : 0, position);
 }
 
-static inline uint32 ga_row_word_length(uint64 word) {
-    return ga_key_grade(word);
-}
-
-static inline uint32 ga_row_word_tokens(uint64 word) {
-    return Max(ga_row_word_length(word), 1) - 1;
-}
-
-/* For each row, its word and then its tokens. */
+/* As core/search/recent.h describes. */
 typedef struct {
     uint64 *words, *end;
     uint32 rows;
 } GaTail;
-
-static inline const uint64 *ga_tail_next(const uint64 *row) {
-    return row + 1 + ga_row_word_tokens(*row);
-}
 
 /* The bytes of a token. It may read the catalogs, so no page is to be locked. */
 uint32 ga_tail_width(Relation index);

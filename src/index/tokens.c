@@ -8,7 +8,6 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "core/search/key.h"
 #include "index/handler.h"
 
 #define MAX_INDEXED_MEGABYTES 32
@@ -155,26 +154,10 @@ void ga_tokenize_for_index(GaTokens *tokens, Datum value, Relation index) {
                 errdetail("It has %u, and the limit is %d.", tokens->count, GA_MAX_TOKENS));
 }
 
-uint32 ga_shared_tokens(const uint64 *a, uint32 a_count, const uint64 *b, uint32 b_count) {
-    uint32 shared = 0;
-    for (const uint64 *a_end = a + a_count, *b_end = b + b_count; a < a_end && b < b_end;) {
-        const uint64 x = *a, y = *b;
-        shared += x == y;
-        a += x <= y;
-        b += y <= x;
-    }
-    return shared;
-}
-
 uint32 ga_aligned_tokens(const uint64 *a, uint32 a_count, const uint64 *b, uint32 b_count) {
     uint32 best = 0;
     for (uint32 diagonal = 1; diagonal < a_count + b_count; diagonal++) {
-        const uint32 a_first = diagonal - Min(diagonal, b_count), b_first = b_count - Min(diagonal, b_count);
-        const uint32 overlap = Min(a_count - a_first, b_count - b_first);
-        uint32 same = 0;
-        for (uint32 i = 0; i < overlap && overlap > best; i++)
-            same += a[a_first + i] == b[b_first + i];
-        best = Max(best, same);
+        best = ga_better_diagonal(a, a_count, b, b_count, diagonal, best);
         CHECK_FOR_INTERRUPTS();
     }
     return best;

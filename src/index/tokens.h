@@ -4,6 +4,8 @@
 
 #include "extension/compat.h"
 
+#include "core/search/recent.h"
+
 typedef enum {
     GA_TOKEN_SET,     /* of text, its trigrams; of an array, its elements that are not NULL */
     GA_TOKEN_GRAMS,   /* a text's characters and their pairs */
@@ -30,8 +32,6 @@ void ga_tokenize_for_index(GaTokens *tokens, Datum value, Relation index);
 
 /* How many bytes a token of this type needs, or 0 if the type has no tokens. */
 uint32 ga_token_width(Oid type);
-
-uint32 ga_shared_tokens(const uint64 *a, uint32 a_count, const uint64 *b, uint32 b_count);
 
 /* The most places at which two sequences agree, at any one shift. */
 uint32 ga_aligned_tokens(const uint64 *a, uint32 a_count, const uint64 *b, uint32 b_count);

@@ -12,6 +12,8 @@ static int compare_names(const void *left, const void *right) {
     const ga_cached_blob *a = left, *b = right;
     if (a->blob.id != b->blob.id)
         return a->blob.id < b->blob.id ? -1 : 1;
+    if (a->blob.bytes != b->blob.bytes)
+        return a->blob.bytes < b->blob.bytes ? -1 : 1;
     if (a->device != b->device)
         return (int)a->device->id - (int)b->device->id;
     return memcmp(&a->index, &b->index, sizeof a->index);
@@ -21,6 +23,8 @@ void ga_blob_free(ga_cached_blob *blob) {
     if (!blob)
         return;
     ga_buffer_free(blob->device, &blob->buffer);
+    ga_slabs_free(&blob->directory);
+    ga_recent_free(blob->recent);
     free(blob->bands);
     free(blob);
 }
@@ -89,7 +93,7 @@ size_t ga_blobs_list(uint32_t database, ga_resident_report *reports, size_t capa
         while (r < count && (reports[r].device != blob->device->id ||
                              memcmp(&reports[r].table, &blob->index, sizeof blob->index) != 0))
             r++;
-        if (blob->index.database != database || r == capacity)
+        if (blob->index.database != database || blob->recent || r == capacity)
             continue;
         if (r == count)
             reports[count++] = (ga_resident_report){.table = blob->index, .device = blob->device->id};

@@ -5,7 +5,8 @@
 #include <sys/queue.h>
 
 #include "core/search/request.h"
-#include "service/memory.h"
+#include "service/recent.h"
+#include "service/slabs.h"
 
 typedef struct ga_cached_blob {
     TAILQ_ENTRY(ga_cached_blob) by_age;
@@ -19,6 +20,9 @@ typedef struct ga_cached_blob {
     /* For a segment's image. */
     ga_segment_header header;
     ga_band *bands;
+    ga_slabs directory; /* if there was room */
+
+    ga_recent *recent; /* in an index's one blob that has no bytes */
 } ga_cached_blob;
 
 /* For one that was never added. */

@@ -12,6 +12,9 @@
 /* Fewer probes than this are answered sooner from the index's pages than by sending those to the device. */
 #define LEAST_PROBES_IN_PARTS 16
 
+/* For each token of a directory: its share of the table, and of the batch that fills that. */
+#define HASHING_BYTES UINT64_C(25)
+
 typedef struct {
     ga_peer *peer;
     ga_device *device;
@@ -20,6 +23,11 @@ typedef struct {
     ga_cached_blob **blobs; /* as in the request, while in use */
     ga_cached_blob *loading;
     uint8_t *staging;
+    uint32_t *pairs; /* the keys and then the values of a directory that is being hashed */
+    ga_scratch scratch;
+    bool whole; /* all of the index is going to be resident */
+    ga_cached_blob *tail;
+    ga_recent_view recent;
     uint64_t *best; /* in a search in parts, k keys for each probe */
     uint64_t started_at;
 } search;
@@ -31,6 +39,7 @@ static void take_request(search *self) {
                head.nblobs % GA_BLOBS_PER_SEGMENT == 0);
     self->index = outer->table;
     self->device = ga_device_for(outer);
+    self->scratch.device = self->device;
     self->request = ga_new(ga_search_bytes(&head));
     memcpy(self->request, outer + 1, ga_search_bytes(&head));
     *self->request = head;
@@ -61,8 +70,47 @@ static void examine_image(ga_cached_blob *blob, const uint8_t *image) {
     ga_cut_bands(&segment, blob->bands);
 }
 
+static void hash_directory(search *self, ga_cached_blob *blob) {
+    const ga_directory_entry *directory = ga_segment_at(&blob->header, self->staging, NULL).directory;
+    const uint32_t count = blob->header.tokens;
+    const size_t bytes = 2 * sizeof *self->pairs * count;
+    self->pairs = ga_new(bytes + 1);
+    for (uint32_t t = 0; t < count; t++) {
+        self->pairs[t] = ga_token_key(directory[t].token);
+        self->pairs[count + t] = t;
+    }
+    ga_slabs_create(&blob->directory, self->device, count, true);
+    const uint32_t *keys = ga_scratch_upload(&self->scratch, self->pairs, bytes);
+    ga_slabs_apply(
+        &blob->directory,
+        &(ga_slab_batch){.keys = keys, .values = keys + count, .count = count, .action = GA_SLAB_INSERT},
+        &self->scratch);
+    ga_scratch_free(&self->scratch);
+    free(self->pairs);
+    self->pairs = NULL;
+}
+
 static uint64_t bytes_on_device(const ga_blob *blob) {
     return blob->bytes ? (uint64_t)blob->bytes + GA_PACKET_REACH : 0;
+}
+
+/* Of the blobs from `first` and before `end`. */
+static uint64_t missing_bytes(const search *self, uint32_t first, uint32_t end) {
+    uint64_t bytes = 0;
+    for (uint32_t b = first; b < end; b++)
+        bytes += self->blobs[b] ? 0 : bytes_on_device(&ga_search_blobs(self->request)[b]);
+    return bytes;
+}
+
+static uint64_t recently(const search *self) {
+    return self->started_at - GA_MIN(self->started_at, RECENT_NANOSECONDS);
+}
+
+/* The blobs that are still to come go first. */
+static bool has_room_to_hash(const search *self, uint32_t number, uint32_t tokens) {
+    const uint64_t bytes = tokens * HASHING_BYTES + missing_bytes(self, number + 1, self->request->nblobs);
+    return self->whole && tokens > 0 && bytes <= self->device->cache_limit &&
+           ga_cache_make_room(self->device, bytes + 8 * GA_SLAB_BYTES, recently(self));
 }
 
 /* One that is not to stay is never added to the cache. */
@@ -78,6 +126,8 @@ static void load_blob(search *self, uint32_t number, bool stays) {
     receive_blob(self, number, wanted->bytes);
     if (number % GA_BLOBS_PER_SEGMENT == GA_BLOB_IMAGE)
         examine_image(blob, self->staging);
+    if (has_room_to_hash(self, number, blob->header.tokens))
+        hash_directory(self, blob);
     self->device->driver.copy(blob->buffer.data, self->staging, bytes);
     self->device->driver.wait();
     free(self->staging);
@@ -90,13 +140,6 @@ static void load_blob(search *self, uint32_t number, bool stays) {
 }
 
 /* These take the blobs from `first` and before `end`. */
-
-static uint64_t missing_bytes(const search *self, uint32_t first, uint32_t end) {
-    uint64_t bytes = 0;
-    for (uint32_t b = first; b < end; b++)
-        bytes += self->blobs[b] ? 0 : bytes_on_device(&ga_search_blobs(self->request)[b]);
-    return bytes;
-}
 
 static void load_missing(search *self, uint32_t first, uint32_t end, bool stay) {
     for (uint32_t b = first; b < end; b++)
@@ -123,6 +166,16 @@ static void let_go(search *self, uint32_t first, uint32_t end) {
     ga_unlock();
 }
 
+static void let_go_of_tail(search *self) {
+    if (!self->tail)
+        return;
+    ga_recent_give_back(self->tail->recent, &self->recent);
+    ga_lock_exclusive(&ga_cache_lock);
+    self->tail->users--;
+    ga_unlock();
+    self->tail = NULL;
+}
+
 static ga_search_work work_on(const search *self, uint32_t first, uint32_t end) {
     ga_search_request *request = self->request;
     return (ga_search_work){.peer = self->peer,
@@ -134,30 +187,63 @@ static ga_search_work work_on(const search *self, uint32_t first, uint32_t end) 
                             .nprobes = request->nprobes,
                             .ntokens = request->ntokens,
                             .k = request->k,
-                            .metric = request->metric};
+                            .metric = request->metric,
+                            .recent = self->recent};
 }
 
-static uint64_t recently(const search *self) {
-    return self->started_at - GA_MIN(self->started_at, RECENT_NANOSECONDS);
+/*
+ * A blob that is missing means that the index has changed, so those that it no longer has go. If it has grown
+ * to need their room, so do its recent rows and then its hashed directories.
+ */
+static void drop_the_rest(search *self, uint64_t total) {
+    const uint64_t limit = self->device->cache_limit;
+    uint64_t hashed = 0;
+    for (uint32_t b = 0; b < self->request->nblobs; b++)
+        hashed += self->blobs[b] ? ga_slabs_bytes(&self->blobs[b]->directory) : 0;
+    if (total + hashed + GA_RECENT_BYTES > limit)
+        let_go_of_tail(self);
+    if (total <= limit && total + hashed > limit)
+        let_go(self, 0, self->request->nblobs);
+    ga_lock_exclusive(&ga_cache_lock);
+    ga_blobs_drop_unused(self->device, &self->index);
+    ga_unlock();
 }
 
-/* A blob that is missing means that the index has changed, so those that it no longer has go. */
 static bool hold_whole_index(search *self) {
     const uint32_t count = self->request->nblobs;
     self->blobs = ga_new(count * sizeof *self->blobs);
     const uint64_t total = missing_bytes(self, 0, count);
     ga_lock_exclusive(&ga_cache_lock);
     use_resident(self, 0, count);
+    self->tail = ga_blobs_use(self->device, &self->index, &(ga_blob){0}, self->started_at);
     const uint64_t missing = missing_bytes(self, 0, count);
-    if (missing)
-        ga_blobs_drop_unused(self->device, &self->index);
     ga_unlock();
-    if (missing &&
-        (total > self->device->cache_limit ||
-         !ga_cache_make_room(self->device, missing, self->request->insists ? UINT64_MAX : recently(self))))
-        return false;
+    if (missing) {
+        drop_the_rest(self, total);
+        if (total > self->device->cache_limit ||
+            !ga_cache_make_room(self->device, missing_bytes(self, 0, count),
+                                self->request->insists ? UINT64_MAX : recently(self)))
+            return false;
+    }
+    self->whole = true;
     load_missing(self, 0, count, true);
     return true;
+}
+
+static void hold_recent_rows(search *self) {
+    const ga_search_request *request = self->request;
+    if (!self->tail) {
+        self->loading = ga_new(sizeof *self->loading);
+        *self->loading = (ga_cached_blob){.device = self->device, .index = self->index};
+        self->loading->recent = ga_recent_create(self->device);
+        ga_lock_exclusive(&ga_cache_lock);
+        self->tail = ga_blobs_add(self->loading, self->started_at);
+        self->loading = NULL;
+        ga_unlock();
+    }
+    const char *words = self->peer->segment->memory + sizeof(ga_request) + ga_search_bytes(request);
+    self->recent = ga_recent_use(self->tail->recent, (const uint64_t *)words, request->recent_words,
+                                 request->recent_rows, recently(self));
 }
 
 /* Each probe's k-th key so far bounds what the later parts need to find. */
@@ -183,6 +269,7 @@ static void search_in_parts(search *self) {
     ga_device *device = self->device;
     uint64_t largest = 0;
     let_go(self, 0, count);
+    let_go_of_tail(self);
     for (uint32_t b = 0; b < count; b += GA_BLOBS_PER_SEGMENT)
         largest = GA_MAX(largest, missing_bytes(self, b, b + GA_BLOBS_PER_SEGMENT));
     if (largest > device->limit)
@@ -209,6 +296,8 @@ static void run(void *argument) {
     ga_peer_pin(self->peer, self->device);
     self->started_at = ga_now();
     if (hold_whole_index(self)) {
+        if (request->recent_rows > 0)
+            hold_recent_rows(self);
         const ga_search_work work = work_on(self, 0, request->nblobs);
         if (work.nprobes > 0)
             ga_share_search(&work);
@@ -218,7 +307,8 @@ static void run(void *argument) {
         ga_fail(GA_NO_MEMORY, "the index does not fit in gpuagg.cache_size");
     }
     self->device->searches += request->nprobes;
-    ga_peer_send(self->peer, &(ga_message){.type = GA_MSG_WANTED, .number = GA_NO_BLOB});
+    ga_peer_send(self->peer,
+                 &(ga_message){.type = GA_MSG_WANTED, .number = GA_NO_BLOB, .value = self->recent.rows > 0});
 }
 
 void ga_search_run(ga_peer *peer) {
@@ -231,7 +321,10 @@ void ga_search_run(ga_peer *peer) {
     }
     if (self.blobs)
         let_go(&self, 0, self.request->nblobs);
+    let_go_of_tail(&self);
     ga_blob_free(self.loading);
+    ga_scratch_free(&self.scratch);
+    free(self.pairs);
     free(self.best);
     free(self.staging);
     free(self.blobs);

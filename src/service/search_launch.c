@@ -42,6 +42,7 @@ static ga_search_args upload_arguments(launch *self) {
         const ga_cached_blob *image = blobs[GA_BLOB_IMAGE], *dead = blobs[GA_BLOB_DEAD];
         ((ga_segment *)self->staging)[s] =
             ga_segment_at(&image->header, image->buffer.data, dead ? dead->buffer.data : NULL);
+        ((ga_segment *)self->staging)[s].hashed = image->directory.view;
         for (uint32_t b = 0; b < ga_band_count(&image->header); b++, band++) {
             *band = image->bands[b];
             band->segment = s;
@@ -57,7 +58,8 @@ static ga_search_args upload_arguments(launch *self) {
                             .bands = (const ga_band *)(uploaded + bands_at),
                             .nbands = nbands,
                             .k = work->k,
-                            .metric = work->metric};
+                            .metric = work->metric,
+                            .recent = work->recent};
 }
 
 /* Returns how many parts each probe was cut into. Their findings are in the exchange. */
@@ -66,7 +68,8 @@ static uint32_t run_kernel(launch *self) {
     const ga_device_driver *driver = &work->device->driver;
     const uint32_t nprobes = work->nprobes;
     ga_search_args args = upload_arguments(self);
-    const size_t worthwhile = GA_MIN(driver->search_blocks / nprobes, args.nbands / driver->search_bands);
+    const size_t worthwhile = GA_MIN(driver->search_blocks / nprobes,
+                                     (args.nbands + (args.recent.rows > 0)) / driver->search_bands);
     args.parts = (uint32_t)GA_MAX(GA_MIN(worthwhile, ga_search_room(nprobes, args.k)), 1);
     const size_t words = (size_t)args.parts * (args.k + 1);
     uint64_t *found = args.found = ga_scratch_take(&self->scratch, nprobes * words * sizeof(uint64_t));

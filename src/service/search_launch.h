@@ -12,6 +12,7 @@ typedef struct {
     const ga_probe *probes;
     const uint64_t *tokens;
     uint32_t nsegments, nprobes, ntokens, k, metric;
+    ga_recent_view recent;
 } ga_search_work;
 
 static inline uint64_t *ga_exchange_of(const ga_peer *peer) {

@@ -42,7 +42,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static TAILQ_HEAD(, rider) queue = TAILQ_HEAD_INITIALIZER(queue);
 
 static bool can_share(const ga_search_work *a, const ga_search_work *b) {
-    return a->metric == b->metric && a->nsegments == b->nsegments &&
+    return a->metric == b->metric && a->nsegments == b->nsegments && a->recent.words == b->recent.words &&
+           a->recent.rows == b->recent.rows &&
            memcmp(a->blobs, b->blobs, a->nsegments * GA_BLOBS_PER_SEGMENT * sizeof *a->blobs) == 0;
 }
 

@@ -43,6 +43,11 @@ static void write_request(const test_search_request *search) {
             .from = probe->from, .to = probe->to, .first_token = request->ntokens, .ntokens = count};
         request->ntokens += count;
     }
+    if (search->recent) {
+        request->recent_rows = search->recent->nrows;
+        request->recent_words =
+            list_recent_rows(search->recent, ga_search_tokens(request) + request->ntokens);
+    }
 }
 
 static void send_piece(int socket, const test_search_request *search, const ga_message *wanted) {
@@ -62,8 +67,11 @@ static void *serve(void *peer) {
     ga_message failure;
     if (!ga_try(run_search, peer, &failure))
         ga_peer_send(peer, &failure);
-    ga_cache_evict(&outer->table);
     return NULL;
+}
+
+void evict_index(void) {
+    ga_cache_evict(&outer->table);
 }
 
 const uint64_t *ask_service(const test_search_request *search, ga_message *failure) {
@@ -79,7 +87,10 @@ const uint64_t *ask_service(const test_search_request *search, ga_message *failu
            failure->number != GA_NO_BLOB)
         send_piece(sockets[0], search, failure);
     pthread_join(thread, NULL);
+    if (!search->stays)
+        evict_index();
     close(sockets[0]);
     close(sockets[1]);
-    return failure->type == GA_MSG_WANTED ? (const uint64_t *)(memory + GA_EXCHANGE_OFFSET) : NULL;
+    const bool complete = failure->type == GA_MSG_WANTED && failure->value == (search->recent != NULL);
+    return complete ? (const uint64_t *)(memory + GA_EXCHANGE_OFFSET) : NULL;
 }

@@ -15,6 +15,8 @@ typedef struct {
     const test_probe *probes;
     uint32_t nsegments, nprobes, k;
     ga_metric metric;
+    const corpus *recent; /* if there are any */
+    bool stays;           /* on the device afterwards */
 } test_search_request;
 
 extern ga_device *test_device;
@@ -22,7 +24,11 @@ extern ga_device *test_device;
 /* Returns false if there is no such device. */
 bool use_device(ga_device_choice choice);
 
-/* Returns k keys for each probe, which last until the next search, or else NULL and the failure. */
+/* Drops what has stayed. */
+void evict_index(void);
+
+/* Returns k keys for each probe, which last until the next search, or else NULL and the failure. It is one,
+ * too, if the service leaves the recent rows out. */
 const uint64_t *ask_service(const test_search_request *search, ga_message *failure);
 
 #endif

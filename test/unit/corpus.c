@@ -46,6 +46,15 @@ uint32_t list_tokens(const token_set *set, uint64_t *tokens) {
     return count;
 }
 
+uint32_t list_recent_rows(const corpus *self, uint64_t *words) {
+    uint32_t count = 0;
+    for (const corpus_row *row = self->rows; row < self->rows + self->nrows; row++) {
+        words[count++] = ga_key(length_of(row), row->position);
+        count += list_tokens(&row->tokens, words + count);
+    }
+    return count;
+}
+
 corpus draw_corpus(uint32_t nrows, uint32_t most_tokens, uint64_t first, uint64_t gap) {
     corpus self = {.rows = calloc(nrows, sizeof(corpus_row)), .nrows = nrows};
     for (corpus_row *row = self.rows; row < self.rows + nrows; row++, first += 1 + draw() % gap) {

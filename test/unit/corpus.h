@@ -48,6 +48,9 @@ void corpus_make_sequences(corpus *self);
 /* Reorders the rows. */
 void corpus_encode(corpus *self, uint32_t codec);
 
+/* As a request has them. Returns the words written. */
+uint32_t list_recent_rows(const corpus *self, uint64_t *words);
+
 void corpus_free(corpus *self);
 
 uint64_t expected_key(const corpus_row *row, const token_set *probe, ga_metric metric);

@@ -16,7 +16,7 @@ static outcome search_damaged(const corpus *segment) {
     if (draw_below(4) == 0)
         memset(&probe.tokens, 0xFF, sizeof probe.tokens);
     const ga_metric metric = segment->rows->sequence ? GA_METRIC_ALIGNED : draw_below(GA_METRICS);
-    const test_search_request search = {segment, &probe, 1, 1, 10, metric};
+    const test_search_request search = {segment, &probe, 1, 1, 10, .metric = metric};
     ga_message failure;
     const uint64_t *found = ask_service(&search, &failure);
     if (!found)

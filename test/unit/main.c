@@ -30,6 +30,7 @@ int main(int argc, char **argv) {
             printf("running on %s\n", test_device->driver.name);
             test_search();
             test_damage();
+            test_slabs();
             test_sort();
         }
     }

@@ -15,12 +15,13 @@ static int compare_keys(const void *left, const void *right) {
 }
 
 static bool are_the_least(const uint64_t *found, const test_search_request *search, const test_probe *probe) {
-    size_t count = 0, rows = 1;
+    const corpus none = {0}, *recent = search->recent ? search->recent : &none;
+    size_t count = 0, rows = 1 + recent->nrows;
     for (uint32_t s = 0; s < search->nsegments; s++)
         rows += search->segments[s].nrows;
     uint64_t *keys = malloc(rows * sizeof *keys);
-    for (const corpus *segment = search->segments; segment < search->segments + search->nsegments;
-         segment++) {
+    for (uint32_t s = 0; s <= search->nsegments; s++) {
+        const corpus *segment = s < search->nsegments ? &search->segments[s] : recent;
         for (const corpus_row *row = segment->rows; row < segment->rows + segment->nrows; row++) {
             /* A key beyond the last one found cannot show that one wrong. */
             const uint64_t key = keys[count] = expected_key(row, &probe->tokens, search->metric);
@@ -56,7 +57,8 @@ static bool finds(const corpus *segments, uint32_t nsegments, const test_probe *
     static uint32_t turn;
     const ga_metric metrics[] = {GA_METRIC_JACCARD, 1 + turn++ % (SET_METRICS - 1)};
     for (size_t m = 0; m < COUNT_OF(metrics); m++)
-        EXPECT(checked_search(&(test_search_request){segments, probes, nsegments, nprobes, k, metrics[m]}));
+        EXPECT(checked_search(
+            &(test_search_request){segments, probes, nsegments, nprobes, k, .metric = metrics[m]}));
     return true;
 }
 
@@ -171,7 +173,7 @@ static bool resuming_gives_every_row_once(void) {
     corpus_encode(&segments[1], GA_CODEC_AUTO);
     for (int trial = 0; trial < 2 * SET_METRICS; trial++) {
         test_probe probe = {.tokens = first_tokens(trial < SET_METRICS ? 5 : 0), .to = GA_NO_KEY};
-        test_search_request search = {segments, &probe, 2, 1, 1, trial % SET_METRICS};
+        test_search_request search = {segments, &probe, 2, 1, 1, .metric = trial % SET_METRICS};
         uint32_t returned = 0;
         for (uint64_t last = 0; last != GA_NO_KEY; probe.from = last + 1, search.k = 1 + draw_below(300)) {
             const uint64_t *found = checked_search(&search);
@@ -188,7 +190,7 @@ static bool resuming_gives_every_row_once(void) {
 
 static bool is_bounded(const corpus *rows, test_probe probe, ga_metric metric, uint32_t first,
                        uint32_t last) {
-    const test_search_request search = {rows, &probe, 1, 1, 40, metric};
+    const test_search_request search = {rows, &probe, 1, 1, 40, .metric = metric};
     const uint64_t *found = checked_search(&search);
     EXPECT(found);
     probe.from = found[first];
@@ -226,7 +228,8 @@ static bool a_full_buffer_is_retried(void) {
     corpus_encode(&rows, GA_CODEC_AUTO);
     for (size_t w = 0; w < COUNT_OF(wanted); w++)
         EXPECT(rows.nrows > 4 * GA_CANDIDATE_ROOM(wanted[w]) &&
-               checked_search(&(test_search_request){&rows, &probe, 1, 1, wanted[w], GA_METRIC_OVERLAP}) &&
+               checked_search(
+                   &(test_search_request){&rows, &probe, 1, 1, wanted[w], .metric = GA_METRIC_OVERLAP}) &&
                finds(&rows, 1, &probe, 1, wanted[w]));
     corpus_free(&rows);
     return true;
@@ -246,7 +249,8 @@ static bool long_lists_are_read_only_where_they_matter(void) {
     corpus_encode(&rows, GA_CODEC_AUTO);
     const test_probe probe = {.tokens = first_tokens(8), .to = ga_key(0, GA_LAST_POSITION)};
     const uint64_t before = test_device->postings;
-    const uint64_t *found = checked_search(&(test_search_request){&rows, &probe, 1, 1, 5, GA_METRIC_JACCARD});
+    const uint64_t *found =
+        checked_search(&(test_search_request){&rows, &probe, 1, 1, 5, .metric = GA_METRIC_JACCARD});
     const uint64_t read = test_device->postings - before;
     EXPECT(found && found[0] == ga_key(0, 50000));
     EXPECT(read >= 3 * GA_BAND_ROWS && read < 4 * GA_BAND_ROWS);
@@ -266,9 +270,80 @@ static bool sequences_are_aligned(void) {
         corpus_encode(&rows, codec_choices[draw_below(CODEC_CHOICES)]);
         const test_probe *probes = draw_probes(&rows, 4, cases[c].most_tokens);
         for (uint32_t k = 3; k <= 300; k *= 100)
-            EXPECT(checked_search(&(test_search_request){&rows, probes, 1, 4, k, GA_METRIC_ALIGNED}));
+            EXPECT(
+                checked_search(&(test_search_request){&rows, probes, 1, 4, k, .metric = GA_METRIC_ALIGNED}));
         corpus_free(&rows);
     }
+    return true;
+}
+
+static bool recent_rows_are_searched(void) {
+    static const struct {
+        uint32_t rows, most_tokens, k;
+    } cases[] = {{1, 5, 3}, {33, 600, 40}, {700, 12, 10}, {700, 12, 300}, {GA_MOST_RECENT_ROWS, 3, 5}};
+    for (size_t c = 0; c < COUNT_OF(cases); c++) {
+        corpus old = draw_corpus(200, cases[c].most_tokens, 5000, 1),
+               recent = draw_corpus(cases[c].rows, cases[c].most_tokens, 6000, 3);
+        const test_probe *probes = draw_probes(&recent, 3, cases[c].most_tokens);
+        for (ga_metric metric = 0; metric < GA_METRICS; metric++) {
+            if (metric == GA_METRIC_ALIGNED) {
+                corpus_make_sequences(&old);
+                corpus_make_sequences(&recent);
+            }
+            if (metric == 0 || metric == GA_METRIC_ALIGNED) {
+                free(old.image);
+                corpus_encode(&old, GA_CODEC_AUTO);
+            }
+            EXPECT(checked_search(
+                &(test_search_request){&old, probes, 1, 1 + metric % 3, cases[c].k, metric, &recent, false}));
+        }
+        corpus_free(&old);
+        corpus_free(&recent);
+    }
+    return true;
+}
+
+static void (*usual_copy)(void *to, const void *from, size_t bytes);
+static size_t copied_bytes;
+
+static void counted_copy(void *to, const void *from, size_t bytes) {
+    copied_bytes += bytes;
+    usual_copy(to, from, bytes);
+}
+
+/* Between host and device, for a search whose tail is these of the rows. SIZE_MAX if it is wrong. */
+static size_t bytes_to_search(const corpus *segment, const corpus *rows, uint32_t first, uint32_t end) {
+    const corpus recent = {.rows = rows->rows + first, .nrows = end - first};
+    const test_probe probe = {.tokens = rows->rows[GA_MIN(end - draw_below(2), rows->nrows - 1)].tokens,
+                              .to = GA_NO_KEY};
+    usual_copy = test_device->driver.copy;
+    test_device->driver.copy = counted_copy;
+    copied_bytes = 0;
+    const bool right =
+        checked_search(&(test_search_request){segment, &probe, 1, 1, 5, GA_METRIC_JACCARD, &recent, true});
+    test_device->driver.copy = usual_copy;
+    return right ? copied_bytes : SIZE_MAX;
+}
+
+/* A session may also see fewer rows than the last one did, or those from before the tail was emptied. */
+static bool a_write_loads_only_its_own_row(void) {
+    corpus segment = draw_corpus(20000, 12, 0, 1), rows = draw_corpus(1500, 12, 30000, 1);
+    corpus_encode(&segment, GA_CODEC_AUTO);
+    const size_t cold = bytes_to_search(&segment, &rows, 0, 1000), little = 1024;
+    EXPECT(cold > segment.image_bytes && cold < SIZE_MAX && segment.image_bytes > 100 * little);
+    for (uint32_t end = 1000; end < 1040; end++)
+        EXPECT(bytes_to_search(&segment, &rows, 0, end) < little &&
+               bytes_to_search(&segment, &rows, 0, 1 + draw_below(end)) < little);
+    uint64_t used = 0;
+    for (uint32_t turn = 0; turn < 24; turn++) {
+        EXPECT(bytes_to_search(&segment, &rows, turn % 2 ? 0 : 1000, turn % 2 ? 1020 : 1500) < SIZE_MAX);
+        used = turn == 3 ? test_device->cache_used : used;
+    }
+    EXPECT(test_device->cache_used == used);
+    evict_index();
+    EXPECT(test_device->cache_used == 0);
+    corpus_free(&segment);
+    corpus_free(&rows);
     return true;
 }
 
@@ -276,10 +351,11 @@ static bool requests_past_the_limits_are_refused(void) {
     corpus rows = draw_corpus(10, 4, 0, 1);
     corpus_encode(&rows, GA_CODEC_AUTO);
     const test_probe *probe = draw_probes(&rows, 1, 4);
-    const test_search_request requests[] = {{&rows, probe, 1, 1, 0, GA_METRIC_JACCARD},
-                                            {&rows, probe, 1, 1, GA_MAX_DEVICE_KEYS + 1, GA_METRIC_JACCARD},
-                                            {&rows, probe, 1, 1, 1, GA_METRICS},
-                                            {&rows, probe, 0, 1, 1, GA_METRIC_JACCARD}};
+    const test_search_request requests[] = {
+        {&rows, probe, 1, 1, 0, .metric = GA_METRIC_JACCARD},
+        {&rows, probe, 1, 1, GA_MAX_DEVICE_KEYS + 1, .metric = GA_METRIC_JACCARD},
+        {&rows, probe, 1, 1, 1, .metric = GA_METRICS},
+        {&rows, probe, 0, 1, 1, .metric = GA_METRIC_JACCARD}};
     for (size_t r = 0; r < COUNT_OF(requests); r++) {
         ga_message failure;
         EXPECT(!ask_service(&requests[r], &failure) && failure.number == GA_CANNOT_RUN);
@@ -300,5 +376,7 @@ void test_search(void) {
     RUN(a_full_buffer_is_retried);
     RUN(long_lists_are_read_only_where_they_matter);
     RUN(sequences_are_aligned);
+    RUN(recent_rows_are_searched);
+    RUN(a_write_loads_only_its_own_row);
     RUN(requests_past_the_limits_are_refused);
 }

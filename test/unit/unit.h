@@ -27,6 +27,7 @@ void test_codecs(void);
 /* These run on the device that use_device chose. */
 void test_search(void);
 void test_damage(void);
+void test_slabs(void);
 void test_sort(void);
 
 #endif

@@ -12,6 +12,7 @@
 #include "core/kernels/order.h"
 #include "core/kernels/output.h"
 #include "core/kernels/search.h"
+#include "core/kernels/slabs.h"
 #include "core/kernels/text.h"
 
 #endif

@@ -21,6 +21,11 @@ typedef struct {
     uint32_t sorted; /* the first so many candidates */
 } ga_hunt;
 
+typedef enum {
+    GA_FROM_SEGMENT,
+    GA_FROM_RECENT
+} ga_source;
+
 GA_INLINE uint32_t ga_most_shared(const ga_hunt *hunt, const ga_band *band) {
     return GA_MIN(hunt->ntokens, GA_MAX(band->most_length, 1) - 1);
 }
@@ -48,14 +53,25 @@ GA_INLINE uint32_t ga_least_shared(const ga_hunt *hunt, const ga_band *band, uin
     return low;
 }
 
-/* Returns false if the row qualifies and there is no room for it. */
-GA_INLINE bool ga_offer_row(const ga_hunt *hunt, const ga_segment *segment, uint32_t row, uint32_t shared) {
+/* GA_NO_KEY for a dead row. It can also stand for any key past the bound. */
+GA_INLINE uint64_t ga_segment_row_key(const ga_hunt *hunt, const ga_segment *segment, uint32_t row,
+                                      uint32_t shared) {
     const uint32_t grade = ga_grade(hunt->args->metric, GA_MIN(shared, hunt->ntokens), hunt->ntokens,
                                     ga_row_length(segment, row));
-    if (grade > ga_key_grade(hunt->to))
-        return true;
-    const uint64_t key = ga_key(grade, ga_row_position(segment, row));
-    if (key < hunt->from || key > hunt->to || ga_row_is_dead(segment, row))
+    if (grade > ga_key_grade(hunt->to) || ga_row_is_dead(segment, row))
+        return GA_NO_KEY;
+    return ga_key(grade, ga_row_position(segment, row));
+}
+
+/* Returns false if the row qualifies and there is no room for it. */
+GA_INLINE bool ga_offer_row(const ga_hunt *hunt, ga_source source, const ga_segment *segment, uint32_t row,
+                            uint32_t shared) {
+    const ga_recent_view *recent = &hunt->args->recent;
+    const uint64_t key = source == GA_FROM_RECENT
+                             ? ga_recent_row_key(recent->words + recent->starts[row], shared,
+                                                 hunt->args->metric, hunt->tokens, hunt->ntokens, hunt->to)
+                             : ga_segment_row_key(hunt, segment, row, shared);
+    if (key == GA_NO_KEY || key < hunt->from || key > hunt->to)
         return true;
     const uint32_t place = ga_local_take(&hunt->local->ncandidates);
     if (place >= GA_CANDIDATE_ROOM(hunt->args->k))
@@ -65,7 +81,8 @@ GA_INLINE bool ga_offer_row(const ga_hunt *hunt, const ga_segment *segment, uint
 }
 
 /* Offers this thread's rows from `row` on. Returns the one to go on from. */
-GA_INLINE uint32_t ga_offer_rows(const ga_hunt *hunt, const ga_pass *pass, uint32_t row, uint32_t least) {
+GA_INLINE uint32_t ga_offer_rows(const ga_hunt *hunt, ga_source source, const ga_pass *pass, uint32_t row,
+                                 uint32_t least) {
     const uint32_t bits = pass->bits, per_word = 64 / bits, words = ga_counter_words(pass);
     const uint64_t field = GA_BIT(bits) - 1, tops = ga_top_bits(pass), bias = ga_counter_bias(pass, least);
     const uint64_t *counters = hunt->local->counters;
@@ -74,7 +91,7 @@ GA_INLINE uint32_t ga_offer_rows(const ga_hunt *hunt, const ga_pass *pass, uint3
         for (uint64_t hits = (counters[w] + bias) & unseen; hits; hits &= hits - 1) {
             const uint32_t within = (uint32_t)ga_trailing_zeros(hits) / bits;
             row = w * per_word + within;
-            if (row < pass->rows && !ga_offer_row(hunt, pass->segment, pass->first_row + row,
+            if (row < pass->rows && !ga_offer_row(hunt, source, pass->segment, pass->first_row + row,
                                                   (uint32_t)(counters[w] >> within * bits & field)))
                 return row;
         }
@@ -109,24 +126,37 @@ GA_INLINE uint32_t ga_count_candidates(const ga_hunt *hunt) {
 }
 
 /* When the candidates overflow, each thread offers the row that did not fit again, under a tighter bound. */
-GA_INLINE void ga_search_band(ga_hunt *hunt, const ga_worker *worker, const ga_segment *segment,
-                              const ga_band *band, uint32_t bits, const ga_alignment *alignment) {
+GA_INLINE void ga_collect(ga_hunt *hunt, const ga_worker *worker, ga_source source, const ga_pass *pass,
+                          const ga_band *band, uint64_t first_position, uint32_t least) {
     const uint32_t k = hunt->args->k, room = GA_CANDIDATE_ROOM(k);
-    const uint64_t first_position = segment->header.first_position;
-    ga_pass pass = ga_pass_over(hunt->local, segment, band->first_row, band->rows, bits);
-    uint32_t least = ga_least_shared(hunt, band, first_position), row = worker->thread * (64 / bits);
-    bool offering = alignment ? ga_align_band(&pass, worker, alignment, hunt->tokens, hunt->ntokens, least)
-                              : ga_count_band(&pass, worker, hunt->tokens, hunt->ntokens, least);
-    hunt->postings += pass.postings;
-    while (offering) {
-        row = ga_offer_rows(hunt, &pass, row, least);
+    for (uint32_t row = worker->thread * (64 / pass->bits);;
+         least = ga_least_shared(hunt, band, first_position)) {
+        row = ga_offer_rows(hunt, source, pass, row, least);
         const uint32_t count = ga_count_candidates(hunt);
         if (count >= k && count > hunt->sorted + k / 4)
             ga_keep_best(hunt, worker, GA_MIN(count, room));
-        offering = count > room;
-        if (offering)
-            least = ga_least_shared(hunt, band, first_position);
+        if (count <= room)
+            return;
     }
+}
+
+GA_INLINE void ga_search_band(ga_hunt *hunt, const ga_worker *worker, const ga_segment *segment,
+                              const ga_band *band, uint32_t bits, const ga_alignment *alignment) {
+    const uint64_t first_position = segment->header.first_position;
+    const uint32_t least = ga_least_shared(hunt, band, first_position);
+    ga_pass pass = ga_pass_over(hunt->local, segment, band->first_row, band->rows, bits);
+    const bool any = alignment ? ga_align_band(&pass, worker, alignment, hunt->tokens, hunt->ntokens, least)
+                               : ga_count_band(&pass, worker, hunt->tokens, hunt->ntokens, least);
+    hunt->postings += pass.postings;
+    if (any)
+        ga_collect(hunt, worker, GA_FROM_SEGMENT, &pass, band, first_position, least);
+}
+
+GA_INLINE void ga_search_recent(ga_hunt *hunt, const ga_worker *worker) {
+    const ga_band band = {0, 0, hunt->args->recent.rows, 0, GA_MAX_TOKENS + 1};
+    const ga_pass pass = ga_pass_over(hunt->local, NULL, 0, band.rows, 32);
+    ga_count_recent(&pass, worker, &hunt->args->recent, hunt->tokens, hunt->ntokens);
+    ga_collect(hunt, worker, GA_FROM_RECENT, &pass, &band, 0, ga_least_shared(hunt, &band, 0));
 }
 
 /* Takes the band's rows on each shelf, as many at a time as their diagonals have room. */
@@ -200,6 +230,8 @@ GA_INLINE void ga_hunt_probes(const ga_search_args *args, ga_worker *worker, boo
             ga_visit_band(&hunt, worker,
                           args->bands[(step % 2 ? start - (step + 1) / 2 : start + step / 2) % args->nbands],
                           aligned);
+        if (args->recent.rows > 0 && item % args->parts == args->parts - 1)
+            ga_search_recent(&hunt, worker);
 
         if (hunt.postings)
             ga_local_add(&local->postings, 1, 0, (int64_t)hunt.postings);

@@ -2,6 +2,7 @@
 #ifndef GA_SEARCH_COUNT_H
 #define GA_SEARCH_COUNT_H
 
+#include "core/kernels/slabs.h"
 #include "core/search/decode.h"
 #include "core/search/probe.h"
 
@@ -48,6 +49,17 @@ GA_INLINE uint64_t ga_counter_bias(const ga_pass *pass, uint32_t least) {
     return ga_top_bits(pass) - ga_in_each_counter(pass, least);
 }
 
+/* The hash has only one of the tokens that share a key. */
+GA_INLINE const ga_directory_entry *ga_look_up(const ga_segment *segment, uint64_t token) {
+    if (segment->hashed.buckets) {
+        const uint64_t pair = ga_slab_find(&segment->hashed, ga_token_key(token));
+        const ga_directory_entry *entry = segment->directory + (uint32_t)pair;
+        if (!pair || entry->token == token)
+            return pair ? entry : NULL;
+    }
+    return ga_segment_find(segment, token);
+}
+
 /* For a token that has so many after it in the probe. */
 GA_INLINE ga_span ga_find_span(const ga_pass *pass, uint64_t token, uint32_t after) {
     ga_span span = {{NULL, 0, 0, 0}, 0, 0, after - pass->window};
@@ -56,7 +68,7 @@ GA_INLINE ga_span ga_find_span(const ga_pass *pass, uint64_t token, uint32_t aft
         from = pass->window - GA_MIN(after, pass->window);
         end = pass->rows < pass->pitch ? GA_MIN(pass->window + pass->rows, pass->slots) : pass->slots;
     }
-    const ga_directory_entry *entry = ga_segment_find(pass->segment, token);
+    const ga_directory_entry *entry = ga_look_up(pass->segment, token);
     if (entry) {
         span.list = ga_segment_list(pass->segment, entry);
         span.first = ga_list_seek(&span.list, pass->first_row + from);
@@ -133,6 +145,28 @@ GA_INLINE bool ga_any_row_has(const ga_pass *pass, const ga_worker *worker, uint
     return ga_block_any(hits & ga_top_bits(pass));
 }
 
+GA_INLINE void ga_clear_counters(const ga_pass *pass, const ga_worker *worker) {
+    for (uint32_t w = worker->thread, words = ga_counter_words(pass); w < words; w += GA_BLOCK_THREADS)
+        pass->counters[w] = 0;
+}
+
+/* Each count is no less than the true one. */
+GA_INLINE void ga_count_recent(const ga_pass *pass, const ga_worker *worker, const ga_recent_view *recent,
+                               const uint64_t *tokens, uint32_t ntokens) {
+    ga_clear_counters(pass, worker);
+    ga_block_sync();
+    for (uint32_t i = worker->thread; i < GA_DIV_UP(pass->rows, GA_RECENT_GROUP) * ntokens;
+         i += GA_BLOCK_THREADS) {
+        const uint32_t first = i / ntokens * GA_RECENT_GROUP,
+                       key = ga_recent_key(tokens[i % ntokens], recent->run, first);
+        for (uint32_t bits = (uint32_t)ga_slab_find(&recent->table, key); bits; bits &= bits - 1) {
+            const uint32_t row = first + (uint32_t)ga_trailing_zeros(bits);
+            ga_local_increment(pass->counters, row, pass->bits, row < pass->rows);
+        }
+    }
+    ga_block_sync();
+}
+
 /*
  * Returns false, with the counts unfinished, once it knows that no row has `least` of the tokens. A few lists
  * hold most of the postings, so those are put off: they are read only if they could bring some row up to
@@ -141,8 +175,7 @@ GA_INLINE bool ga_any_row_has(const ga_pass *pass, const ga_worker *worker, uint
 GA_INLINE bool ga_count_band(ga_pass *pass, const ga_worker *worker, const uint64_t *tokens, uint32_t ntokens,
                              uint32_t least) {
     ga_search_local *local = pass->local;
-    for (uint32_t w = worker->thread, words = ga_counter_words(pass); w < words; w += GA_BLOCK_THREADS)
-        pass->counters[w] = 0;
+    ga_clear_counters(pass, worker);
 
     /* The last batch is a full one, so that it has the most lists to choose from. */
     for (uint32_t nspans = ntokens ? (ntokens - 1) % GA_SPANS + 1 : 0;; tokens += nspans, nspans = GA_SPANS) {

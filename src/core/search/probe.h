@@ -2,6 +2,7 @@
 #ifndef GA_SEARCH_PROBE_H
 #define GA_SEARCH_PROBE_H
 
+#include "core/search/recent.h"
 #include "core/search/segment.h"
 
 /* The most keys that a device finds for a probe at a time. More would not fit a block's local memory. */
@@ -42,6 +43,7 @@ typedef struct {
     const uint64_t *tokens; /* distinct within a probe, unless the lists hold slots */
     uint64_t *found;
     uint32_t nbands, nprobes, parts, k, metric;
+    ga_recent_view recent;
 } ga_search_args;
 
 /* The packets of one list that reach into the band. */

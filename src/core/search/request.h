@@ -22,9 +22,11 @@ typedef enum {
 
 #define GA_NO_BLOB UINT32_MAX
 
-/* It comes after a ga_request that names the index, and is followed by the blobs, probes and tokens. */
+/* It comes after a ga_request that names the index, and is followed by the blobs, probes, tokens and recent
+ * rows. The last reply's value says whether those rows were searched too. */
 typedef struct {
     uint32_t nblobs, nprobes, ntokens;
+    uint32_t recent_words, recent_rows;
     uint32_t k, metric;
     uint32_t insists; /* on room in the cache, even if that evicts what was used a moment ago */
 } ga_search_request;
@@ -45,6 +47,7 @@ static inline uint64_t *ga_search_tokens(ga_search_request *search) {
     return (uint64_t *)(ga_search_probes(search) + search->nprobes);
 }
 
+/* Up to the recent rows. */
 static inline size_t ga_search_bytes(const ga_search_request *search) {
     return sizeof *search + search->nblobs * sizeof(ga_blob) + search->nprobes * sizeof(ga_probe) +
            search->ntokens * sizeof(uint64_t);
@@ -56,7 +59,10 @@ static inline size_t ga_search_room(uint32_t nprobes, uint32_t k) {
 }
 
 static inline bool ga_search_fits(const ga_search_request *search) {
-    return sizeof(ga_request) + ga_search_bytes(search) <= GA_EXCHANGE_OFFSET && search->k > 0 &&
+    return sizeof(ga_request) + ga_search_bytes(search) + search->recent_words * sizeof(uint64_t) <=
+               GA_EXCHANGE_OFFSET &&
+           search->recent_words <= GA_MOST_RECENT_WORDS &&
+           search->recent_rows <= GA_MIN(search->recent_words, GA_MOST_RECENT_ROWS) && search->k > 0 &&
            search->k <= GA_MAX_DEVICE_KEYS && ga_search_room(search->nprobes, search->k) > 0;
 }
 

@@ -15,6 +15,7 @@
 
 #include "core/search/key.h"
 #include "core/search/list.h"
+#include "core/slabs.h"
 
 /* These keep every offset, in bytes or in bits, within 32 bits. */
 #define GA_MAX_SEGMENT_ROWS (UINT32_C(1) << 22)
@@ -54,6 +55,7 @@ typedef struct {
     const ga_directory_entry *directory;
     const uint8_t *lengths, *positions, *lists;
     const uint8_t *dead; /* a bit for each row, or NULL */
+    ga_slab_view hashed; /* if it has one: from a token's key to its place in the directory */
 } ga_segment;
 
 GA_INLINE uint64_t ga_fields_bytes(uint64_t rows, uint32_t width) {
@@ -80,7 +82,8 @@ GA_INLINE ga_segment ga_segment_at(const ga_segment_header *header, const uint8_
                                 lengths,
                                 lengths + ga_fields_bytes(header->rows, header->length_bits),
                                 image + ga_segment_front_bytes(header),
-                                dead};
+                                dead,
+                                {NULL, 0}};
     return segment;
 }
 
