@@ -14,7 +14,18 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from bench import cancel, chart, clickbench, h2o, names, overhead, sweep_cases, sweep_report, tpch
+from bench import (
+    cancel,
+    chart,
+    clickbench,
+    h2o,
+    names,
+    overhead,
+    similarity,
+    sweep_cases,
+    sweep_report,
+    tpch,
+)
 from bench.checksum import Checksum
 from bench.joins import JoinSections
 from bench.loading import row_count, server_settings
@@ -203,28 +214,40 @@ def run_similarity(args: argparse.Namespace, cluster: Cluster, report: Report) -
         tables = [names.load(cluster, args)]
     if args.pair_rows:
         with report.step(f"load {args.pair_rows:,} pairs, with generated probes"):
-            tables.append(names.load_pairs(cluster, tables[0], args.pair_rows))
+            tables.append(names.load_pairs(cluster, args.pair_rows))
     report.setup["names"] = {"generated": not args.names, **{t.name: t.rows for t in tables}}
-    for table in tables:
-        sections = SimilaritySections(cluster, report, table, args.devices, args.build_cap)
-        joins = JoinSections(sections, args.lookup_seconds, args.gpuagg_cap, args.sparse_dot_topn)
-        for step, wanted_by in [
-            (sections.scan, ["search", "codecs", "join", "self-join"]),
-            (sections.build, ["search", "inserts"]),
-            (sections.singles, ["search"]),
-            (sections.batches, ["search"]),
-            (sections.codecs, ["codecs"]),
-            (MeasureSections(cluster, report, table, args.devices).measures, ["measures"]),
-            (sections.inserts, ["inserts"]),
-            (joins.build_for_joins, GROUPS["joins"]),
-            (joins.join, ["join"]),
-            (joins.self_join, ["self-join"]),
-            (joins.clients, ["clients"]),
-            (joins.writes, ["writes"]),
-        ]:
+    each = [SimilaritySections(cluster, report, t, args.devices, args.build_cap) for t in tables]
+    if wants(args, ["search", "inserts"]):
+        with report.step("build indexes"):
+            similarity.build(each)
+
+    def run_steps(table: names.Table, *steps: tuple[Callable[[], None], list[str]]) -> None:
+        for step, wanted_by in steps:
             if wants(args, wanted_by):
                 with report.step(f"{table.name} {step.__name__}"):
                     step()
+
+    for sections in each:
+        run_steps(
+            sections.table,
+            (sections.scan, ["search", "codecs", "join"]),
+            (sections.singles, ["search"]),
+            (sections.batches, ["search"]),
+        )
+    joins = JoinSections(each[0], args.lookup_seconds, args.gpuagg_cap, args.sparse_dot_topn)
+    run_steps(
+        tables[0],
+        (each[0].codecs, ["codecs"]),
+        (MeasureSections(cluster, report, tables[0], args.devices).measures, ["measures"]),
+        (each[0].inserts, ["inserts"]),
+        (joins.build_for_joins, GROUPS["joins"]),
+        (joins.join, ["join"]),
+        (joins.self_join, ["self-join"]),
+        (joins.clients, ["clients"]),
+        (joins.writes, ["writes"]),
+    )
+    for sections in each[1:]:
+        run_steps(sections.table, (sections.inserts, ["inserts"]))
 
 
 def load_suite(

@@ -4,7 +4,7 @@ import argparse
 import functools
 import sys
 
-from bench import h2o, names
+from bench import h2o, names, similarity
 from bench.loading import row_count, server_settings
 from bench.queries import gpuagg_session, postgres_session
 from bench.report import Report, figure, print_table
@@ -52,7 +52,7 @@ def show_similarity(cluster: Cluster, args: argparse.Namespace, device: str) -> 
     table = names.load(cluster, args)
     sections = SimilaritySections(cluster, report, table, [device], build_cap_seconds=60)
     sections.scan()
-    sections.build()
+    similarity.build([sections])
     sql = GPUAGG.query(table, table.probes[0])
     print(f"\n{sql}")
     with sections.on_device(device) as session:

@@ -1,20 +1,17 @@
 """The sections on fuzzy joins, on many clients, and on look-ups while the table is written to."""
 
-import importlib
 import re
 import statistics
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import names, searches
-from bench.report import Figures
+from bench import names, searches, sparse_peer
 from bench.searches import GIST, K, Meter, Method, rolled_back
 from bench.similarity import SimilaritySections
-from bench.timing import Timing, capped, cpu_ms, median_run, through_sql, wall_time
+from bench.timing import Timing, capped, cpu_ms, median_run, through_sql
 from test.harness.answers import plan_nodes
 from test.harness.install import CORES, check, run
 from test.harness.session import Session
@@ -23,7 +20,6 @@ TRGM = Method("trgm", "gpuagg (name gpuagg_trgm_ops)")
 THRESHOLD = 0.6
 CLIENTS = 16
 WRITES_A_SECOND = 1000
-SPARSE_TOP_N = 100
 
 
 @dataclass
@@ -36,7 +32,7 @@ class JoinSections:
     sparse_dot_topn: Path | None
 
     def __post_init__(self) -> None:
-        self.table = self.base.table
+        self.table, self.device = self.base.table, self.base.devices[0]
 
     def build_for_joins(self) -> None:
         with names.connect(self.base.cluster) as session:
@@ -65,7 +61,12 @@ class JoinSections:
         sql, runs, answers = self.lateral("id, name, distance"), [], self.base.answers
         with self.on_device(device) as session:
             self.judge_batching(session, f"the join on {device}", sql)
-            rows = session.rows(self.lateral("id, tid, name <-> q, distance"))
+            session.run(
+                "CREATE TEMP TABLE joined AS "
+                + self.lateral("id, tid, name <-> q AS again, distance")
+            )
+            count = int(session.value("SELECT count(*) FROM joined"))
+            rows = session.rows(f"TABLE joined ORDER BY id, distance LIMIT {len(answers) * K}")
             right = all(
                 searches.is_right([row[1:] for row in rows if row[0] == str(number)], want)
                 for number, want in enumerate(answers, 1)
@@ -83,7 +84,7 @@ class JoinSections:
         self.base.judge(f"{device} did the join's searches", spent["searches"] > 0)
         return {
             "probes": probes,
-            "rows": len(rows),
+            "rows": count,
             "ms": timing.ms,
             "kernel, ms": spent["search_count_ms"] / len(runs),
             "backend's CPU, ms": cpu / len(runs),
@@ -99,19 +100,21 @@ class JoinSections:
             f"SELECT a.name, b.name FROM {name} a JOIN {name} b "
             "ON a.name % b.name AND a.ctid < b.ctid"
         )
-        sample = f"{sql} WHERE a.ctid < '(0,{len(self.base.answers)})' ORDER BY 1, 2"
+        sample = "a.ctid <= '(0,16)'"
+
+        def scan(share: str) -> list[str]:
+            threshold = f"SET pg_trgm.similarity_threshold = {THRESHOLD}"
+            return [f"{threshold}; {sql.replace(f'JOIN {name}', f'JOIN {share}')} WHERE {sample}"]
+
+        (want,) = searches.scan_in_parts(self.base.cluster, self.table, scan)
         with (
             self.on_device(device) as session,
             rolled_back(session, searches.on_every_core(self.table)),
         ):
             session.set({"pg_trgm.similarity_threshold": THRESHOLD})
             self.judge_batching(session, what, sql)
-            found = session.rows(sample)
-            session.run(
-                "SAVEPOINT indexed; SET enable_indexscan = off; SET enable_bitmapscan = off"
-            )
-            self.base.judge(f"{what} against the sequential scan", session.rows(sample) == found)
-            session.run("ROLLBACK TO indexed")
+            found = session.rows(f"{sql} WHERE {sample}")
+            self.base.judge(f"{what} against the sequential scan", sorted(found) == sorted(want))
             meter = Meter(session)
             with capped(session, self.cap_seconds):
                 timing = through_sql(session, sql)
@@ -120,44 +123,14 @@ class JoinSections:
         print(f"{what} did not end in {self.cap_seconds:g} s")
         return {}
 
-    def time_sparse_dot_topn(self) -> Figures:
-        """It gives cosines, which are no less than similarities, so its pairs are then filtered."""
-        sys.path.insert(0, str(self.sparse_dot_topn))
-        numpy, sparse, peer = map(
-            importlib.import_module, ["numpy", "scipy.sparse", "sparse_dot_topn"]
-        )
-        with names.connect(self.base.cluster) as session:
-            texts = session.rows(
-                f"SELECT array_to_string(show_trgm(name), ',') FROM {self.table.name}"
-            )
-        sets = [text.split(",") if text else [] for (text,) in texts]
-        numbers: dict[str, int] = {}
-        columns = [numbers.setdefault(trigram, len(numbers)) for each in sets for trigram in each]
-        sizes = numpy.array([len(each) for each in sets])
-        weights = numpy.repeat(numpy.maximum(sizes, 1) ** -0.5, sizes).astype("float32")
-        matrix = sparse.csr_matrix((weights, columns, numpy.append(0, sizes.cumsum())))
-        turned = matrix.T.tocsr()
-        ms, product = wall_time(
-            lambda: peer.sp_matmul_topn(
-                matrix, turned, SPARSE_TOP_N, threshold=THRESHOLD - 1e-4, n_threads=CORES
-            )
-        )
-        found = sparse.triu(product, 1)
-        a, b = sizes[found.row], sizes[found.col]
-        shared = numpy.rint(found.data * numpy.sqrt(a * b))
-        pairs = int((shared / (a + b - shared) >= THRESHOLD).sum())
-        return {
-            f"sparse_dot_topn, top {SPARSE_TOP_N}, {CORES} threads": {
-                "s": ms / 1000,
-                "pairs": pairs,
-            }
-        }
-
     def self_join(self) -> None:
-        figures = {device: self.time_self_join(device) for device in self.base.devices}
-        self.base.add_table(f"self-join at {THRESHOLD}", figures)
+        """This and the sections that follow run on the first device."""
+        figures = {self.device: self.time_self_join(self.device)}
         if self.sparse_dot_topn:
-            self.base.add_table(f"self-join at {THRESHOLD}, peer", self.time_sparse_dot_topn())
+            figures |= sparse_peer.time(
+                self.base.cluster, self.table, self.sparse_dot_topn, THRESHOLD
+            )
+        self.base.add_table(f"self-join at {THRESHOLD}", figures)
 
     def time_clients(self, device: str) -> dict[str, float]:
         """Each look-up also fetches its probe, by primary key."""
@@ -184,9 +157,7 @@ class JoinSections:
         }
 
     def clients(self) -> None:
-        self.base.add_table(
-            f"{CLIENTS} clients", {d: self.time_clients(d) for d in self.base.devices}
-        )
+        self.base.add_table(f"{CLIENTS} clients", {self.device: self.time_clients(self.device)})
 
     def write(self, stop: threading.Event) -> float:
         """Each transaction adds a name or deletes a row, in turn. Returns how many a second."""
@@ -220,6 +191,7 @@ class JoinSections:
     def is_right_now(self, session: Session) -> bool:
         with rolled_back(session, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"):
             session.run("SAVEPOINT indexed; SET enable_indexscan = off")
+            session.set({"min_parallel_table_scan_size": 0})
             scans = [session.rows(GIST.query(self.table, q)) for q in self.table.probes[:3]]
             session.run("ROLLBACK TO indexed")
             answers = [[distance for _, distance in rows] for rows in scans]
@@ -231,24 +203,23 @@ class JoinSections:
         vacuums = f"SELECT pg_stat_get_autovacuum_count('{name}'::regclass)"
         cluster.configure({"autovacuum": "on", "autovacuum_naptime": "1s"})
         cluster.control("reload")
-        figures = {}
-        for device in self.base.devices:
-            with self.on_device(device) as session, ThreadPoolExecutor(1) as pool:
-                session.run(
-                    f"ALTER TABLE {name} SET (autovacuum_vacuum_scale_factor = 0, "
-                    "autovacuum_vacuum_threshold = 2000)",
-                    f"VACUUM {name}",
-                )
-                quiet = figures[f"{device}, quiet"] = self.look_up(session, self.seconds / 2)
-                stop, before = threading.Event(), int(session.value(vacuums))
-                writing = pool.submit(self.write, stop)
-                try:
-                    busy = figures[f"{device}, written"] = self.look_up(session, self.seconds)
-                    right = self.is_right_now(session)
-                finally:
-                    stop.set()
-                busy["median / quiet"] = busy["median"] / quiet["median"]
-                busy["writes/s"] = writing.result()
-                busy["autovacuums"] = int(session.value(vacuums)) - before
-            self.base.judge(f"{device} under writes against the sequential scan", right)
+        figures, device = {}, self.device
+        with self.on_device(device) as session, ThreadPoolExecutor(1) as pool:
+            session.run(
+                f"ALTER TABLE {name} SET (autovacuum_vacuum_scale_factor = 0, "
+                "autovacuum_vacuum_threshold = 2000)",
+                f"VACUUM {name}",
+            )
+            quiet = figures[f"{device}, quiet"] = self.look_up(session, self.seconds / 2)
+            stop, before = threading.Event(), int(session.value(vacuums))
+            writing = pool.submit(self.write, stop)
+            try:
+                busy = figures[f"{device}, written"] = self.look_up(session, self.seconds)
+                right = self.is_right_now(session)
+            finally:
+                stop.set()
+            busy["median / quiet"] = busy["median"] / quiet["median"]
+            busy["writes/s"] = writing.result()
+            busy["autovacuums"] = int(session.value(vacuums)) - before
+        self.base.judge(f"{device} under writes against the sequential scan", right)
         self.base.add_table("look-ups under writes, ms", figures)

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from bench import names
-from bench.loading import literal
+from bench.loading import literal, run_in_parallel
 from bench.names import Table
 from bench.queries import gpuagg_session
 from bench.report import Figures, Report
 from bench.searches import GIN, GIST, K, Meter, Method, on_every_core, rolled_back
+from bench.similarity import megabytes
 from bench.timing import through_sql
 from test.harness.answers import plan_nodes
 from test.harness.cluster import Cluster
@@ -17,7 +18,7 @@ from test.harness.session import Row, Session
 
 MOST_PROBES = 200
 CHECKED_PROBES = 2
-BUDGET_MS = 3000
+BUDGET_MS = 1200
 
 TRIGRAMS = Method("trigrams", "gpuagg (name gpuagg_trgm_ops)")
 EDITS = Method("edits", "gpuagg (name gpuagg_edit_ops)")
@@ -131,16 +132,12 @@ class MeasureSections:
         """Leaves the table with the indexes that it had."""
         with names.connect(self.cluster) as session:
             session.run("CREATE EXTENSION IF NOT EXISTS fuzzystrmatch")
-            added, sizes = [], {}
-            for method in (TRIGRAMS, EDITS, SEQUENCES, GIN, GIST):
-                index = method.index(self.table)
-                if session.rows(f"SELECT WHERE to_regclass('{index}') IS NULL"):
-                    session.run(method.create(self.table))
-                    added.append(f"DROP INDEX {index}")
-                sizes[method.name] = (
-                    int(session.value(f"SELECT pg_relation_size('{index}')")) / 2**20
-                )
+            methods = {m.index(self.table): m for m in (GIST, GIN, TRIGRAMS, EDITS, SEQUENCES)}
+            added = [i for i in methods if session.rows(f"SELECT WHERE to_regclass('{i}') IS NULL")]
+            creates = [methods[index].create(self.table) for index in added]
+            run_in_parallel(self.cluster, creates, names.DATABASE)
+            sizes = {method.name: megabytes(session, index) for index, method in methods.items()}
             self.report.add_facts(f"{self.table.name}: indexes, MB", sizes)
             for task in TASKS:
                 self.report.add_table(f"{self.table.name}: {task.name}, ms", self.run_task(task))
-            session.run(*added)
+            session.run(*(f"DROP INDEX {index}" for index in added))

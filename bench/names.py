@@ -5,6 +5,7 @@ import itertools
 import lzma
 import random
 import string
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -142,21 +143,23 @@ def load(cluster: Cluster, args: argparse.Namespace) -> Table:
     return table
 
 
-def load_pairs(cluster: Cluster, names: Table, rows: int) -> Table:
+def write_pairs(source: Path, target: Path, part: range) -> None:
+    """Both files are in COPY's text format."""
+    names, chance = source.read_bytes().splitlines(), random.Random(part.start)
+    with target.open("wb") as file:
+        file.writelines(b"%b %b\n" % tuple(chance.choices(names, k=2)) for _ in part)
+    target.chmod(0o644)
+
+
+def load_pairs(cluster: Cluster, rows: int) -> Table:
     """Makes the table `pairs`, each row of which is two of the names."""
-
-    def pick(alias: str, seed: int) -> str:
-        number = f"1 + (hashint8extended(i, {seed}) >> 16 & 2147483647) % {names.rows}"
-        return f"JOIN numbered {alias} ON {alias}.n = {number}"
-
+    source = cluster.home / "names.txt"
+    parts = {cluster.home / f"pairs{part.start}.txt": part for part in split(rows)}
     with connect(cluster) as session:
-        session.run("CREATE UNLOGGED TABLE numbered AS SELECT row_number() OVER () n, * FROM names")
-        session.run("ANALYZE numbered", "CREATE TABLE pairs (name text)")
-        inserts = [
-            "INSERT INTO pairs SELECT a.name || ' ' || b.name "
-            f"FROM generate_series({part[0]}, {part[-1]}) i {pick('a', 1)} {pick('b', 2)}"
-            for part in split(rows)
-        ]
-        run_in_parallel(cluster, inserts, DATABASE)
-        session.run("DROP TABLE numbered")
+        session.run(f"COPY names TO {literal(source)}", "CREATE TABLE pairs (name text)")
+        with ProcessPoolExecutor(len(parts)) as pool:
+            list(pool.map(write_pairs, itertools.repeat(source), parts, parts.values()))
+        run_in_parallel(cluster, [f"COPY pairs FROM {literal(file)}" for file in parts], DATABASE)
+        for file in [source, *parts]:
+            file.unlink()
         return finish(cluster, session, "pairs", None)

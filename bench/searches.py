@@ -1,12 +1,15 @@
 """Times top-10 searches of a table of names, and compares their answers with a sequential scan."""
 
 import contextlib
+import math
 import statistics
+import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from bench import names
-from bench.loading import literal
+from bench.loading import literal, split
 from bench.names import Table
 from bench.timing import Timing, cpu_ms, median_run, through_sql, wall_time
 from test.harness.answers import plan_nodes
@@ -16,7 +19,7 @@ from test.harness.session import Row, Session
 
 K = 10
 MOST_SINGLE_PROBES = 1000
-BATCH_BUDGET_MS = 1500
+BATCH_BUDGET_MS = 1000
 
 Distances = list[str | None]
 
@@ -66,12 +69,42 @@ def on_every_core(table: Table) -> str:
     return f"ALTER TABLE {table.name} SET (parallel_workers = {CORES - 1})"
 
 
-def scan_answers(cluster: Cluster, table: Table, count: int) -> list[Distances]:
-    """The least distances to the first probes, by pg_trgm's operator and with no index."""
-    settings = ["SET enable_indexscan = off", "SET parallel_setup_cost = 0", on_every_core(table)]
-    with names.connect(cluster) as session, rolled_back(session, *settings):
-        results = [session.rows(GIST.query(table, probe)) for probe in table.probes[:count]]
-    return [[distance for _, distance in rows] for rows in results]
+def scan_in_parts(
+    cluster: Cluster, table: Table, queries: Callable[[str], list[str]]
+) -> list[list[Row]]:
+    """Each core runs the queries on its share of the table's blocks, with no index.
+
+    `queries` is given that share as a subquery. Returns each query's rows from all the shares.
+    """
+
+    def scan(blocks: range) -> list[list[Row]]:
+        within = f"ctid >= '({blocks.start},0)' AND ctid < '({blocks.stop},0)'"
+        share = f"(SELECT ctid, name FROM {table.name} WHERE {within})"
+        with names.connect(cluster) as session:
+            session.set({"enable_indexscan": "off", "enable_bitmapscan": "off"})
+            session.set({"max_parallel_workers_per_gather": 0})
+            return [session.rows(sql) for sql in queries(share)]
+
+    with names.connect(cluster) as session:
+        blocks = int(session.value(f"SELECT pg_relation_size('{table.name}') / 8192"))
+    with ThreadPoolExecutor(CORES) as pool:
+        shares = list(pool.map(scan, split(blocks)))
+    return [[row for rows in results for row in rows] for results in zip(*shares, strict=True)]
+
+
+def scan_answers(cluster: Cluster, table: Table, operators: list[str]) -> list[Distances]:
+    """The least distances to the first probes, each by its operator."""
+
+    def queries(share: str) -> list[str]:
+        return [
+            f"SELECT name {operator} {literal(probe)} FROM {share} s ORDER BY 1 LIMIT {K}"
+            for probe, operator in zip(table.probes, operators, strict=False)
+        ]
+
+    return [
+        sorted((distance for (distance,) in rows), key=lambda text: float(text or "inf"))[:K]
+        for rows in scan_in_parts(cluster, table, queries)
+    ]
 
 
 def is_right(found: list[Row], want: Distances) -> bool:
@@ -82,12 +115,23 @@ def is_right(found: list[Row], want: Distances) -> bool:
 
 
 def single_answers(
-    session: Session, method: Method, table: Table, answers: list[Distances]
+    session: Session,
+    method: Method,
+    table: Table,
+    answers: list[Distances],
+    seconds: float = math.inf,
 ) -> list[bool]:
+    """For the first probes, or as many as are started within so long."""
+    end = time.monotonic() + seconds
+
     def found(probe: str) -> list[Row]:
         return session.rows(method.query(table, probe, f"ctid, name <-> {literal(probe)}"))
 
-    return [is_right(found(q), want) for q, want in zip(table.probes, answers, strict=False)]
+    return [
+        is_right(found(q), want)
+        for q, want in zip(table.probes, answers, strict=False)
+        if time.monotonic() < end
+    ]
 
 
 def batch_query(table: Table, index: str, count: int) -> str:
@@ -158,17 +202,19 @@ class Singles:
 
 
 def time_singles(session: Session, method: Method, table: Table, budget_ms: float) -> Singles:
-    def each_probe(measure: Callable[[str], float], count: int) -> list[float]:
+    def each_probe(measure: Callable[[str], float], count: int, most_ms: float) -> list[float]:
         times: list[float] = []
         for probe in table.probes[:count]:
-            if sum(times) < budget_ms / 2:
+            if sum(times) < most_ms:
                 times.append(measure(method.query(table, probe)))
         return times
 
     session.run(method.query(table, table.probes[-1]))
     meter = Meter(session)
-    sql_ms = each_probe(lambda sql: through_sql(session, sql).ms, MOST_SINGLE_PROBES)
-    client_ms = each_probe(lambda sql: wall_time(lambda: session.run(sql))[0], len(sql_ms))
+    sql_ms = each_probe(lambda sql: through_sql(session, sql).ms, MOST_SINGLE_PROBES, budget_ms)
+    client_ms = each_probe(
+        lambda sql: wall_time(lambda: session.run(sql))[0], len(sql_ms), budget_ms / 4
+    )
     return Singles(sql_ms, client_ms, meter.read())
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -26,7 +27,8 @@ CODECS = [
 # GiST takes about 20 seconds to build for each million.
 MOST_GIST_ROWS = 2_000_000
 MOST_INSERTS = 100_000
-SINGLES_BUDGET_MS = 6000
+SINGLES_BUDGET_MS = 2000
+PEER_CHECK_SECONDS = 1.5
 MEGABYTE = 2**20
 
 
@@ -62,9 +64,11 @@ class SimilaritySections:
 
     def scan(self) -> None:
         """Takes a few seconds on each core, at any size."""
-        count = min(max(2_000_000 * CORES // self.table.rows, 5), 50)
-        self.answers = searches.scan_answers(self.cluster, self.table, count)
-        print(f"{len(self.answers)} probes are checked against the sequential scan")
+        share = CORES / self.table.rows
+        theirs, ours = min(max(int(1e6 * share), 2), 16), min(max(int(6e6 * share), 3), 34)
+        operators = [GIST.operator] * theirs + [GPUAGG.operator] * ours
+        self.answers = searches.scan_answers(self.cluster, self.table, operators)
+        print(f"{len(self.answers)} probes are checked against a scan, {theirs} with pg_trgm's <->")
 
     def time_build(self, session: Session, method: Method) -> dict[str, float]:
         before = cpu_ms(session.pid)
@@ -78,22 +82,19 @@ class SimilaritySections:
         print(f"{method.name} was not built in {self.build_cap_seconds:g} s")
         return {}
 
-    def build(self) -> None:
-        """Each index has one process, and they are built side by side if there are spare cores."""
+    def methods(self) -> list[Method]:
+        return [GPUAGG, GIN, GIST] if self.table.rows <= MOST_GIST_ROWS else [GPUAGG, GIN]
 
-        def build_alone(method: Method) -> dict[str, float]:
-            with names.connect(self.cluster) as session:
-                session.set({"max_parallel_maintenance_workers": 0})
-                return self.time_build(session, method)
+    def build_alone(self, method: Method) -> dict[str, float]:
+        with names.connect(self.cluster) as session:
+            session.set({"max_parallel_maintenance_workers": 0})
+            return self.time_build(session, method)
 
-        methods = [GPUAGG, GIN, GIST]
-        if self.table.rows > MOST_GIST_ROWS:
-            print(f"{methods.pop().name} is left out above {MOST_GIST_ROWS:,} rows")
-        with ThreadPoolExecutor(max(CORES // 2, 1)) as pool:
-            builds = dict(zip(methods, pool.map(build_alone, methods), strict=True))
-        self.built = [method for method in methods if builds[method]]
-        figures = {method.name: builds[method] for method in methods}
-        if pg_major() >= 18 and CORES > 1:
+    def report_builds(self, builds: dict[Method, dict[str, float]]) -> None:
+        """Adds GIN's on every core."""
+        self.built = [method for method, facts in builds.items() if facts]
+        figures = {method.name: facts for method, facts in builds.items()}
+        if pg_major() >= 18 and CORES > 1 and GIN in self.built:
             with names.connect(self.cluster) as session, self.only(session, None):
                 session.run(searches.on_every_core(self.table))
                 parallel = figures[f"GIN, {CORES} processes"] = self.time_build(session, GIN)
@@ -103,7 +104,8 @@ class SimilaritySections:
     def time_method(self, session: Session, engine: str, method: Method) -> Singles:
         with self.only(session, method):
             self.judge(f"{engine} uses its index", method.is_used(session, self.table))
-            verdicts = searches.single_answers(session, method, self.table, self.answers)
+            seconds = math.inf if method == GPUAGG else PEER_CHECK_SECONDS
+            verdicts = searches.single_answers(session, method, self.table, self.answers, seconds)
             if method.filters:
                 print(f"{engine} found the top {searches.K} for {sum(verdicts)} of {len(verdicts)}")
             else:
@@ -179,3 +181,11 @@ class SimilaritySections:
                         "WAL bytes": (int(session.value(position)) - wal) / count,
                     }
         self.add_table(f"each of {count:,} inserts", figures)
+
+
+def build(tables: list[SimilaritySections]) -> None:
+    """Each index has one process, and they are built side by side if there are spare cores."""
+    with ThreadPoolExecutor(max(CORES // 2, 1)) as pool:
+        builds = [{m: pool.submit(each.build_alone, m) for m in each.methods()} for each in tables]
+    for each, started in zip(tables, builds, strict=True):
+        each.report_builds({method: future.result() for method, future in started.items()})
