@@ -36,6 +36,10 @@ struct GaMarshaller {
     size_t skipped;
     int alignment;
 
+    /* On a page that has NULLs, each tuple's bitmap, or `no_nulls`. */
+    const bits8 *bitmaps[MaxHeapTuplesPerPage];
+    bits8 no_nulls[GA_DIV_UP(MaxHeapAttributeNumber, BITS_PER_BYTE)];
+
     /* By hash, where in the batch a one-word text may be already. Most such columns have few values. */
     uint32 recent[1 << RECENT_BITS];
 
@@ -49,6 +53,7 @@ GaMarshaller *ga_marshaller_create(GaBatcher *batcher, TupleDesc description) {
     marshaller->fields = palloc0(description->natts * sizeof(Field));
     marshaller->values = palloc(description->natts * sizeof(Datum));
     marshaller->nulls = palloc(description->natts * sizeof(bool));
+    memset(marshaller->no_nulls, 0xFF, sizeof marshaller->no_nulls);
     for (int a = 0; a < description->natts; a++) {
         Form_pg_attribute attribute = TupleDescAttr(description, a);
         marshaller->fields[a] = (Field){.length = attribute->attlen,
@@ -182,32 +187,78 @@ static pg_attribute_always_inline bool read_varlenas(GaMarshaller *marshaller, c
     return true;
 }
 
-static inline bool lacks(HeapTupleHeader tuple, int attribute) {
-    return (tuple->t_infomask & HEAP_HASNULL) && att_isnull(attribute, tuple->t_bits);
+static inline void put_null(GaBatcher *batcher, const Field *field, int tuple) {
+    if (field->values)
+        ga_batcher_put_null(batcher, field->values, batcher->rows + tuple);
+    if (field->presence)
+        ga_batcher_put_null(batcher, field->presence, batcher->rows + tuple);
+}
+
+/*
+ * For a fixed-width attribute that is sent as it is, or not at all. NULLs cannot be predicted, so the first
+ * loop has no branch on them. `width` is a constant: that of the values to copy, or 0.
+ */
+static pg_attribute_always_inline void read_fixed_or_null(GaMarshaller *marshaller, int attribute, int count,
+                                                          size_t width) {
+    static const uint64 nothing;
+    const Field field = marshaller->fields[attribute];
+    const size_t skipped = marshaller->skipped;
+    char *restrict to = width ? (char *)field.values->planes.data + marshaller->batcher->rows * width : NULL;
+    uint16 lacking[MaxHeapTuplesPerPage];
+    int nlacking = 0;
+    for (int i = 0; i < count; i++) {
+        const uintptr_t present = marshaller->bitmaps[i][attribute >> 3] >> (attribute & 7) & 1;
+        const char *start = marshaller->at[i] + skipped, *value = aligned(start, field.alignment);
+        const char *const sources[] = {(const char *)&nothing, value};
+        marshaller->at[i] = start + (-present & (uintptr_t)(value + field.length - start));
+        if (width)
+            memcpy(to + i * width, sources[present], width);
+        lacking[nlacking] = (uint16)i;
+        nlacking += !present;
+    }
+    for (int n = 0; n < nlacking && (width || field.presence); n++)
+        put_null(marshaller->batcher, &field, lacking[n]);
 }
 
 /* For any attribute. */
-static bool read_nullable(GaMarshaller *marshaller, const HeapTupleHeader *tuples, int attribute, int count) {
+static bool read_any_or_null(GaMarshaller *marshaller, int attribute, int count) {
     const Field *field = &marshaller->fields[attribute];
     GaBatcher *batcher = marshaller->batcher;
     for (int i = 0; i < count; i++) {
         const char *value = marshaller->at[i] += marshaller->skipped;
-        if (lacks(tuples[i], attribute)) {
-            if (field->values)
-                ga_batcher_put_null(batcher, field->values, batcher->rows + i);
-            if (field->presence)
-                ga_batcher_put_null(batcher, field->presence, batcher->rows + i);
+        if (att_isnull(attribute, marshaller->bitmaps[i])) {
+            put_null(batcher, field, i);
             continue;
         }
         value =
             field->length == -1 ? varlena_start(value, field->alignment) : aligned(value, field->alignment);
-        marshaller->at[i] = att_addlength_pointer(value, field->length, value);
+        marshaller->at[i] = value + (field->length == -1 ? VARSIZE_ANY(value) : (size_t)field->length);
         if (!field->values)
             continue;
         if (field->length == -1 && !is_inline(value))
             return false;
         ga_batcher_put_datum(batcher, field->values, batcher->rows + i,
                              fetch_att(value, field->by_value, field->length));
+    }
+    return true;
+}
+
+static bool read_nullable(GaMarshaller *marshaller, int attribute, int count) {
+    const Field *field = &marshaller->fields[attribute];
+    const int width = field->values ? field->values->planes.width : 0;
+    if (field->length < 0 || (field->values && width != field->length)) {
+        if (!read_any_or_null(marshaller, attribute, count))
+            return false;
+    } else if (width == sizeof(int64)) {
+        read_fixed_or_null(marshaller, attribute, count, sizeof(int64));
+    } else if (width == sizeof(int32)) {
+        read_fixed_or_null(marshaller, attribute, count, sizeof(int32));
+    } else if (width == sizeof(int16)) {
+        read_fixed_or_null(marshaller, attribute, count, sizeof(int16));
+    } else if (width == sizeof(int8)) {
+        read_fixed_or_null(marshaller, attribute, count, sizeof(int8));
+    } else {
+        read_fixed_or_null(marshaller, attribute, count, 0);
     }
     marshaller->skipped = 0;
     marshaller->alignment = 1;
@@ -229,24 +280,31 @@ static bool read_attribute(GaMarshaller *marshaller, const Field *field, int cou
 static bool read_by_attribute(GaMarshaller *marshaller, const HeapTupleHeader *tuples, int count) {
     const int nfields = marshaller->nfields, bitmap_bytes = BITMAPLEN(nfields);
     bits8 never_null[GA_DIV_UP(MaxHeapAttributeNumber, BITS_PER_BYTE)];
+    uint16 flags = 0;
     memset(never_null, 0xFF, bitmap_bytes);
     for (int i = 0; i < count && nfields; i++) {
         HeapTupleHeader tuple = tuples[i];
         marshaller->at[i] = (const char *)tuple + tuple->t_hoff;
         if (unlikely(HeapTupleHeaderGetNatts(tuple) < nfields))
             return false;
-        if (tuple->t_infomask & HEAP_HASNULL)
-            for (int b = 0; b < bitmap_bytes; b++)
-                never_null[b] &= tuple->t_bits[b];
+        flags |= tuple->t_infomask;
+    }
+    for (int i = 0; i < count && (flags & HEAP_HASNULL); i++) {
+        const bits8 *const choices[] = {marshaller->no_nulls, tuples[i]->t_bits};
+        const bits8 *bitmap = marshaller->bitmaps[i] = choices[(tuples[i]->t_infomask & HEAP_HASNULL) != 0];
+        for (int b = 0; b < bitmap_bytes; b++)
+            never_null[b] &= bitmap[b];
     }
     marshaller->skipped = 0;
     marshaller->alignment = MAXIMUM_ALIGNOF;
     for (int a = 0; a < nfields; a++) {
         const Field *field = &marshaller->fields[a];
+        if (unlikely(field->length < -1))
+            return false;
         if (field->length < 0 || field->values)
             fetch_ahead(marshaller, FETCH_STEP);
-        if (!(att_isnull(a, never_null) || field->length < -1 ? read_nullable(marshaller, tuples, a, count)
-                                                              : read_attribute(marshaller, field, count)))
+        if (!(att_isnull(a, never_null) ? read_nullable(marshaller, a, count)
+                                        : read_attribute(marshaller, field, count)))
             return false;
     }
     return true;
