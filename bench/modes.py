@@ -123,6 +123,7 @@ class ModeSections:
         return timing
 
     def time_query(self, session: Session, engine: str, name: str, cap_seconds: float) -> Timing:
+        session.set({"statement_timeout": 0})
         session.notices.clear()
         plan = session.explain(self.suite.queries[name], "VERBOSE, COSTS OFF")["Plan"]
         for notice in dict.fromkeys(session.notices if engine.endswith("force") else []):

@@ -55,7 +55,8 @@ class Sweep:
         """PostgreSQL's own way to search is a scan."""
         indexes = not (case.is_search and mode == "off")
         self.session.set(
-            {"gpuagg.mode": mode, "enable_indexscan": indexes, "enable_bitmapscan": indexes}
+            {"gpuagg.mode": mode, "statement_timeout": 0}
+            | dict.fromkeys(["enable_indexscan", "enable_bitmapscan"], indexes)
         )
 
     def plan(self, case: Case, mode: str) -> Node:

@@ -138,6 +138,8 @@ def load(cluster: Cluster, database: str, rows: int) -> list[Case]:
         session.run(f"CREATE DATABASE {database}")
     schema = (WORKLOADS / "sweep-tables.sql").read_text()
     Suite("sweep", schema, tables(rows), {}).load(cluster, database)
+    # While others were being filled, their rows were too new to be marked visible.
+    run_in_parallel(cluster, ["VACUUM customers, regions, shops"], database)
     if rows > MOST_ROWS_FOR_ALL_CASES:
         return [Case(name, QUERIES[name], rows) for name in COVERING]
     side_rows = min(rows, MOST_SIDE_ROWS)

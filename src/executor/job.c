@@ -125,8 +125,7 @@ static bool measure_work(const Run *run, int *workers) {
         }
     }
     blocks += GA_DIV_UP(checked, CHECK_SHARE) - Min(resident, blocks);
-    if (resident > 0)
-        *workers = (int)Min((uint64)*workers, blocks / Max(2 * min_parallel_table_scan_size, 1));
+    *workers = (int)Min((uint64)*workers, blocks / Max(2 * min_parallel_table_scan_size, 1));
     run->state->checked_blocks += checked;
     return blocks > 0;
 }

@@ -14,6 +14,7 @@
 #include "utils/selfuncs.h"
 #include "utils/syscache.h"
 
+#include "planner/costs.h"
 #include "planner/orders.h"
 
 #define OWN_PREFIX "gpu_"
@@ -194,6 +195,7 @@ static int distinct_values(GaJob *job, const GaQuery *query, const Aggref *call,
         return find_derived(job, made);
     const double pairs = estimate_num_groups(job->root, lappend(list_copy(query->keys), argument_of(call, 0)),
                                              compiler->rows, NULL, NULL);
+    compiler->work += compiler->rows * GA_KEEP_STEPS;
     const ga_action action = {(float)Min(pairs, 1e15), 1, {(uint8)column}, (uint8)compiler->ncolumns, 0, 0};
     return ga_new_column(compiler, made, kind_of(job, column),
                          ga_add_action(compiler, GA_OP_DISTINCT, action), column);

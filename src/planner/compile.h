@@ -28,9 +28,10 @@ typedef struct {
     List *available;
     int ncolumns, nsent, nconstants, nfunctions, nactions, nsteps, npending, depth;
 
-    double rows;   /* about how many reach the next statement */
-    double work;   /* steps times rows, so far */
-    Cost map_cost; /* of what the backend will be asked */
+    double rows;    /* about how many reach the next statement */
+    double work;    /* steps times rows, so far */
+    Cost map_cost;  /* of the functions that the backend will be asked to run */
+    Cost rank_cost; /* and of the values that it will be asked to sort */
 
     Bitmapset
         *lazy_params; /* those that PostgreSQL sets by running an InitPlan when a row first needs them */
@@ -56,6 +57,7 @@ typedef struct GaJob {
     RelOptInfo *rel;     /* what it is fed */
     List *tables;        /* that make that up; NIL if a child plan does */
     List *filters;       /* for tables: their conditions, which run on the device */
+    List *tested;        /* while those are compiled: the ones before */
     PathTarget *input;   /* for a child plan: what it must produce */
     bool child_computes; /* whatever the device cannot */
     Relids relids;       /* once its joins are done */

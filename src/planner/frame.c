@@ -1,6 +1,8 @@
 /* Keeps track of a job's columns and statements while they are compiled. */
 #include "planner/compile.h"
 
+#include "planner/costs.h"
+
 bool ga_emit(GaCompiler *compiler, ga_op op, ga_kind kind, int mode, int index) {
     compiler->depth += ga_op_pushes(op) - ga_op_arguments(op);
     if (compiler->nsteps + compiler->npending >= GA_MAX_STEPS || compiler->depth > GA_MAX_DEPTH || index < 0)
@@ -32,7 +34,7 @@ bool ga_end_statement(GaCompiler *compiler, const GaCompiler *before, ga_op op, 
     compiler->nsteps += count;
     compiler->npending = before->npending;
     compiler->depth = before->depth;
-    compiler->work += compiler->rows * count;
+    compiler->work += compiler->rows * count * (kind == GA_FLOAT ? GA_FLOAT_STEPS : 1);
     return true;
 }
 

@@ -6,6 +6,7 @@
 #include "nodes/supportnodes.h"
 #include "optimizer/cost.h"
 #include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
 #include "optimizer/planner.h"
 #include "parser/parsetree.h"
 #include "tcop/utility.h"
@@ -13,12 +14,6 @@
 #include "extension/settings.h"
 #include "planner/joins.h"
 #include "planner/paths.h"
-
-/* An index or a join that yields fewer rows than this beats reading a whole table, however fast. */
-#define FEW_ROWS 20000
-
-/* Unless it costs PostgreSQL this much to find them, as it can in a join. */
-#define LARGE_COST (5 * GA_STARTUP_COST)
 
 GaPrewarm ga_prewarm;
 
@@ -56,69 +51,97 @@ static Path *cheapest_path(List *paths) {
     return cheapest;
 }
 
+/* To the end of the query: a path may have to be sorted, or may be read only up to a LIMIT. */
+static Cost finished_cost(const GaPlanning *planning, const Path *path, Cost total) {
+    PlannerInfo *root = planning->root;
+    const Query *parse = root->parse;
+    if (parse->hasWindowFuncs || parse->hasTargetSRFs ||
+        (parse->distinctClause && !planning->query.is_distinct))
+        return total;
+    const double wanted = root->tuple_fraction;
+    int presorted;
+    if (!pathkeys_count_contained_in(root->sort_pathkeys, path->pathkeys, &presorted) && presorted == 0) {
+        const SortPath *sort = create_sort_path(root, path->parent, (Path *)path, root->sort_pathkeys,
+                                                wanted >= 1 ? wanted : -1);
+        return total + sort->path.total_cost - path->total_cost;
+    }
+    const double read = wanted <= 0 ? 1 : Min(wanted >= 1 ? wanted / Max(path->rows, 1) : wanted, 1);
+    return total * (read + (1 - read) * (path->total_cost > 0 ? path->startup_cost / path->total_cost : 0));
+}
+
+/* The costs of the plan that PostgreSQL would end up with. */
+typedef struct {
+    Cost cost, warm_cost;
+} Rival;
+
+/* The warm cost is left out if the other is too small to matter. */
+static Rival find_rival(const GaPlanning *planning) {
+    const Path *best = NULL;
+    Cost least = 0;
+    ListCell *cell;
+    foreach (cell, planning->output->pathlist) {
+        const Path *path = lfirst(cell);
+        const Cost cost = finished_cost(planning, path, path->total_cost);
+        if (!best || cost < least) {
+            best = path;
+            least = cost;
+        }
+    }
+    return (Rival){least, least < GA_STARTUP_COST ? 0 : finished_cost(planning, best, ga_warm_cost(best))};
+}
+
+/* With no rival, any will do. */
+static Path *if_cheaper(const GaPlanning *planning, GaOffload offload, const Rival *rival,
+                        const char **reason) {
+    if (!offload.path || !rival ||
+        (finished_cost(planning, offload.path, offload.path->total_cost) < rival->cost &&
+         finished_cost(planning, offload.path, offload.warm_cost) < rival->warm_cost))
+        return offload.path;
+    *reason = "PostgreSQL's own plan is estimated to be cheaper";
+    return NULL;
+}
+
 /*
  * A child plan can use an index, and runs functions in parallel. If neither could make it cheaper, there is
  * no need to plan one.
  */
-static Path *best_offload(const GaPlanning *planning, bool insist, const char **reason) {
-    Cost map_cost = 0;
+static Path *best_offload(const GaPlanning *planning, const Rival *rival, const char **reason) {
     const Cost scan_cost = ga_scan_cost(planning->input) + GA_STARTUP_COST;
     const bool uses_no_index =
         planning->input->cheapest_total_path->pathtype == T_SeqScan || planning->input->indexlist == NIL;
-    const bool may_scan = enable_seqscan || planning->query.load_only || (insist && uses_no_index);
-    Path *table = may_scan ? ga_table_path(planning, &map_cost, reason) : NULL;
+    const bool may_scan = enable_seqscan || planning->query.load_only || (!rival && uses_no_index);
+    const GaOffload whole = may_scan ? ga_table_path(planning, reason) : (GaOffload){0};
+    Path *table = if_cheaper(planning, whole, rival, reason);
     if (planning->query.load_only || (table && table->total_cost <= scan_cost))
         return table;
-    if (table && insist && map_cost <= scan_cost && uses_no_index)
+    if (table && !rival && whole.map_cost <= scan_cost && uses_no_index)
         return table;
-    Path *child = ga_child_path(planning, reason);
+    const char *first_reason = *reason;
+    Path *child = if_cheaper(planning, ga_child_path(planning, reason), rival, reason);
+    if (whole.path && !child)
+        *reason = first_reason;
     return !child || (table && table->total_cost <= child->total_cost) ? table : child;
 }
 
-/* Under a LIMIT, a plan of PostgreSQL's that starts quickly may still be the best. */
-static List *quick_starters(const GaPlanning *planning, const Path *offload) {
-    List *kept = NIL;
-    ListCell *cell;
-    foreach (cell, planning->output->pathlist) {
-        Path *path = lfirst(cell);
-        if (planning->root->tuple_fraction <= 0 || path->startup_cost >= offload->startup_cost / 2)
-            continue;
-
-        /* If it loses later, what is freed is this projection, which does nothing. */
-        if (path == planning->stock)
-            path = &create_projection_path(planning->root, planning->output, path, path->pathtarget)->path;
-        kept = lappend(kept, path);
-    }
-    return kept;
-}
-
-/* Tells quickly that offloading cannot pay, so that such a query does not pay for finding out. */
-static bool is_too_small(const GaPlanning *planning) {
-    const Path *input = planning->input->cheapest_total_path;
-    bool scans_table = input->pathtype == T_SeqScan || input->pathtype == T_Gather;
-    return planning->stock->total_cost <
-           (!scans_table && input->rows < FEW_ROWS ? LARGE_COST : GA_STARTUP_COST);
-}
-
+/* A query that is too small to gain does not pay for finding out more. */
 static void consider_offload(GaPlanning *planning) {
-    static const char *const not_cheaper = "PostgreSQL's own plan is estimated to be cheaper";
-    RelOptInfo *output = planning->output;
     bool insist = ga_settings.mode >= GA_MODE_FORCE || planning->query.load_only;
-    bool too_small = !insist && is_too_small(planning);
-    if (too_small && !explaining_verbosely && planning->root != level_with_own_aggregate)
+    const Rival rival = find_rival(planning);
+    if (!insist && rival.warm_cost < GA_STARTUP_COST && !explaining_verbosely &&
+        planning->root != level_with_own_aggregate)
         return;
     if (!OidIsValid(get_extension_oid("gpuagg", true)))
         return;
 
     const char *reason = ga_describe_query(planning->root, planning->target, &planning->query);
     insist |= planning->query.asks_for_offload;
-    Path *offload = reason ? NULL : best_offload(planning, insist, &reason);
-    if (!offload || (!insist && (too_small || offload->total_cost >= planning->stock->total_cost))) {
-        decline(planning, offload ? not_cheaper : reason);
+    Path *offload = reason ? NULL : best_offload(planning, insist ? NULL : &rival, &reason);
+    if (!offload) {
+        decline(planning, reason);
         return;
     }
-    output->pathlist = lcons(offload, insist ? NIL : quick_starters(planning, offload));
-    output->partial_pathlist = NIL;
+    planning->output->pathlist = list_make1(offload);
+    planning->output->partial_pathlist = NIL;
 }
 
 static bool is_prewarming(PlannerInfo *root, const RelOptInfo *input) {

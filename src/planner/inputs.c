@@ -8,8 +8,8 @@
 #include "optimizer/tlist.h"
 #include "parser/parsetree.h"
 
+#include "planner/costs.h"
 #include "planner/joins.h"
-#include "planner/paths.h"
 
 /* Each level of joined subqueries may plan all those beneath it twice. */
 #define MAX_SUBQUERY_DEPTH 4
@@ -78,9 +78,13 @@ static const char *find_tables(PlannerInfo *root, RelOptInfo *rel, List **tables
 
 static bool add_filters(GaJob *job, List *conditions) {
     ListCell *cell;
-    foreach (cell, conditions)
+    foreach (cell, conditions) {
         if (!ga_compile_statement(&job->compiler, lfirst(cell), GA_OP_FILTER, 0))
             return false;
+        if (job->compiler.in_where)
+            job->tested = lappend(job->tested, lfirst(cell));
+    }
+    job->tested = NIL;
     return true;
 }
 

@@ -13,8 +13,13 @@
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 
-/* What a value costs to hand over and back, in cpu_tuple_cost. */
-#define ROUND_TRIP_TUPLES 2
+#include "planner/costs.h"
+
+/*
+ * The planner puts most functions at one operator, though a regular expression takes hundreds. That matters
+ * where one backend makes more calls than each of PostgreSQL's workers would. In cpu_tuple_cost.
+ */
+#define HIDDEN_CALL_TUPLES 20
 
 /* Times are taken to span at most ten years. */
 #define USUAL_SPAN (3653 * USECS_PER_DAY)
@@ -133,10 +138,15 @@ static void charge(Mapping *self, Expr *expr) {
     GaCompiler *compiler = self->compiler;
     PlannerInfo *root = compiler->job->root;
     QualCost cost;
-    const double distinct =
-        Min(self->units * estimate_num_groups(root, self->exact, compiler->rows, NULL, NULL), compiler->rows);
+    const double rows = clamp_row_est(
+        compiler->rows * clauselist_selectivity(root, compiler->job->tested, 0, JOIN_INNER, NULL));
+    const double distinct = Min(self->units * estimate_num_groups(root, self->exact, rows, NULL, NULL), rows);
+    const double most = Min(self->units * ga_most_distinct(root, self->exact, rows), rows);
     cost_qual_eval_node(&cost, (Node *)expr, root);
-    compiler->map_cost += distinct * (ROUND_TRIP_TUPLES * cpu_tuple_cost + cost.per_tuple);
+    const double excess = Max(most - rows / ga_processes_for(compiler->job->rel), 0);
+    compiler->map_cost += distinct * (ga_question_cost(root, self->exact) + cost.per_tuple) +
+                          excess * Max(HIDDEN_CALL_TUPLES * cpu_tuple_cost - cost.per_tuple, 0);
+    compiler->work += rows * GA_KEEP_STEPS;
     self->action.expected = (float)Min(distinct, 1e15);
 }
 

@@ -1,16 +1,21 @@
 #include "planner/orders.h"
 
+#include <math.h>
+
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "planner/costs.h"
+
 /* Each element of an array is a result of its own. */
 #define MAX_ELEMENTS 128
 
-/* Sorting a row takes about as long as this many steps. */
-#define SORT_STEPS 40
+/* A comparison in the backend takes as long as this many operators. */
+#define COMPARISON_OPERATORS 3
 
 static Expr *value_of(const Aggref *call) {
     return linitial_node(TargetEntry, call->args)->expr;
@@ -69,6 +74,13 @@ const char *ga_check_ordered(const Aggref *call, ga_result_function function) {
     return NULL;
 }
 
+static Cost ranking_cost(const GaJob *job, Expr *value) {
+    List *values = list_make1(value);
+    const double distinct = ga_most_distinct(job->root, values, job->compiler.rows);
+    return distinct *
+           (ga_question_cost(job->root, values) + log2(distinct) * COMPARISON_OPERATORS * cpu_operator_cost);
+}
+
 static int find_order(GaJob *job, const Aggref *call, int column, bool descending) {
     ga_plan *plan = &job->spec.plan;
     const GaType type = ga_type_of(value_of(call));
@@ -87,7 +99,9 @@ static int find_order(GaJob *job, const Aggref *call, int column, bool descendin
             (Expr *)makeBoolConst(false, true));
     if (ranking < 0 || plan->norders == GA_MAX_ORDERS)
         return -1;
-    job->compiler.work += job->compiler.rows * SORT_STEPS;
+    if (ranking != GA_NONE)
+        job->compiler.rank_cost += ranking_cost(job, value_of(call));
+    job->compiler.work += job->compiler.rows * GA_SORT_STEPS;
     plan->orders[plan->norders] = (ga_order_spec){(uint8)column, descending, (uint8)ranking};
     return plan->norders++;
 }

@@ -9,6 +9,8 @@
  */
 #include "planner/paths.h"
 
+#include <sched.h>
+
 #include "access/table.h"
 #include "optimizer/appendinfo.h"
 #include "optimizer/clauses.h"
@@ -26,10 +28,16 @@
 #include "planner/fallback.h"
 
 /* Shares of cpu_tuple_cost for reading a row from a page, and of cpu_operator_cost for the rest. */
-#define READ_ROW_SHARE 0.2
-#define SEND_VALUE_SHARE 0.25
-#define CPU_STEP_SHARE 0.05
-#define GPU_STEP_SHARE 0.001
+#define READ_ROW_SHARE 0.3
+#define SEND_VALUE_SHARE 0.3
+#define SEND_BYTE_SHARE 0.02
+
+/* The same for the device's work: on one thread of the CPU, and on all of a GPU. */
+#define CPU_STEP_SHARE 0.024
+#define GPU_STEP_SHARE 0.0001
+
+/* For each table or partition: asking the service about it, now and when the query runs. */
+#define SOURCE_COST 20.0
 
 /* Blocks that become resident are read for later queries too, so this one bears only a share of the cost. */
 #define LOADING_SHARE 0.5
@@ -41,6 +49,13 @@ enum {
     PATH_SCAN_TLIST,
     PATH_QUAL
 };
+
+/* What is added up over a query's feeders. */
+typedef struct {
+    Cost cost, warm_cost;
+    double steps;
+    int device;
+} Estimate;
 
 static Plan *make_scan(const CustomScanMethods *methods, const CustomPath *path, List *tlist,
                        List *children) {
@@ -127,11 +142,6 @@ static bool functions_are_parallel_safe(const GaJob *job) {
     return true;
 }
 
-/* As the planner counts it: the leader helps less as it has more workers to look after. */
-static double parallel_divisor(int workers) {
-    return workers + (parallel_leader_participation || workers == 0 ? Max(1.0 - 0.3 * workers, 0) : 0);
-}
-
 /* A partition may have its columns in any order. */
 static void *for_partition(const GaJob *job, RelOptInfo *table, void *expr) {
     if (table == job->rel)
@@ -143,39 +153,61 @@ static void *for_partition(const GaJob *job, RelOptInfo *table, void *expr) {
 #endif
 }
 
-static Path *feed_from_table(const GaJob *job, RelOptInfo *rel, int workers, int *device) {
+/* PostgreSQL has to hash and compare a key too, and counts nothing for its length. */
+static double text_bytes(const GaJob *job) {
+    const ga_plan *plan = &job->spec.plan;
+    double bytes = 0;
+    for (int c = 0, sent = 0; c < job->compiler.ncolumns; c++) {
+        bool counts = job->columns[c].sent && plan->row_kinds[sent] == GA_TEXT;
+        for (int k = 0; k < plan->nkeys; k++)
+            counts &= ga_key_column(plan, k) != sent;
+        bytes += counts ? ga_width_of(job->root, job->columns[c].expr) : 0;
+        sent += job->columns[c].sent;
+    }
+    return bytes;
+}
+
+static Path *feed_from_table(const GaJob *job, RelOptInfo *rel, int workers, Estimate *estimate) {
     GaFeedSpec spec = job->feed;
     for (int c = 0, sent = 0; c < job->compiler.ncolumns; c++)
         if (job->columns[c].sent)
             spec.columns[sent++].attnum =
                 castNode(Var, for_partition(job, rel, job->columns[c].expr))->varattno;
     Relation table = table_open(planner_rt_fetch(rel->relid, job->root)->relid, NoLock);
-    const double resident = (double)ga_probe_resident(table, &spec, device);
+    const double resident = (double)ga_probe_resident(table, &spec, &estimate->device);
     const double loadable = ga_residency_obstacle(table, NULL) ? 0 : rel->allvisfrac;
     table_close(table, NoLock);
 
-    double streamed = 1 - Min(resident / Max(rel->pages, 1), 1), page_cost;
-    streamed -= Max(streamed - (1 - loadable), 0) * (1 - LOADING_SHARE);
+    const double streamed = 1 - Min(resident / Max(rel->pages, 1), 1), bytes = text_bytes(job);
+    const double borne = streamed - Max(streamed - (1 - loadable), 0) * (1 - LOADING_SHARE);
+    const double processes = ga_parallel_divisor(workers);
+    double page_cost;
     get_tablespace_page_costs(rel->reltablespace, NULL, &page_cost);
-    const Cost per_row =
-        cpu_tuple_cost * READ_ROW_SHARE + spec.ncolumns * cpu_operator_cost * SEND_VALUE_SHARE;
-    const Cost cost = streamed * (rel->pages * page_cost + rel->tuples * per_row / parallel_divisor(workers));
+    const Cost rows = rel->tuples *
+                      (cpu_tuple_cost * READ_ROW_SHARE +
+                       cpu_operator_cost * (spec.ncolumns * SEND_VALUE_SHARE + bytes * SEND_BYTE_SHARE)) /
+                      processes;
+    const Cost cost = borne * (rel->pages * page_cost + rows);
+    estimate->warm_cost +=
+        SOURCE_COST +
+        streamed * (rel->pages * Min(page_cost, GA_WARM_PAGE_TUPLES * cpu_tuple_cost / processes) + rows);
+    estimate->steps += streamed * rel->tuples * bytes * GA_ENCODE_BYTE_STEPS;
     return make_feed(job, rel, &spec, for_partition(job, rel, job->filters), cost, workers);
 }
 
 /* Every process takes its share of each partition in turn. The Append is there to prune them. */
-static Path *feed_from_partitions(const GaJob *job, int workers, int *device) {
+static Path *feed_from_partitions(const GaJob *job, int workers, Estimate *estimate) {
     List *feeds = NIL;
     ListCell *cell;
     foreach (cell, job->tables)
-        feeds = lappend(feeds, feed_from_table(job, lfirst(cell), workers, device));
+        feeds = lappend(feeds, feed_from_table(job, lfirst(cell), workers, estimate));
     Path *append = &create_append_path(job->root, job->rel, feeds, NIL, NIL, NULL, workers, false, 0)->path;
     append->pathtarget = create_empty_pathtarget();
     return append;
 }
 
 /* Workers are planned even for a resident table. The executor launches only as many as there is work for. */
-static Path *feed_from_tables(const GaJob *job, int *device, Cost *cost) {
+static Path *feed_from_tables(const GaJob *job, Estimate *estimate) {
     RelOptInfo *rel = job->rel;
     double pages = 0;
     int workers = 0;
@@ -184,10 +216,12 @@ static Path *feed_from_tables(const GaJob *job, int *device, Cost *cost) {
         pages += lfirst_node(RelOptInfo, cell)->pages;
     if (rel->consider_parallel && functions_are_parallel_safe(job))
         workers = compute_parallel_worker(rel, pages, -1, max_parallel_workers_per_gather);
-    Path *feeder = linitial(job->tables) == rel ? feed_from_table(job, rel, workers, device)
-                                                : feed_from_partitions(job, workers, device);
+    Path *feeder = linitial(job->tables) == rel ? feed_from_table(job, rel, workers, estimate)
+                                                : feed_from_partitions(job, workers, estimate);
     Path *gathered = gather_feeder(job->root, feeder);
-    *cost = Min(gathered->total_cost, 2 * feeder->total_cost);
+    const Cost launching = Min(gathered->total_cost - feeder->total_cost, feeder->total_cost);
+    estimate->cost += feeder->total_cost + launching;
+    estimate->warm_cost += launching;
     return gathered;
 }
 
@@ -199,55 +233,61 @@ static Path *feed_from(const GaPlanning *planning, const GaJob *job, Path *input
     return gather_feeder(job->root, feed);
 }
 
-static Path *feed_from_child(const GaPlanning *planning, const GaJob *job, Cost *cost) {
+static Path *feed_from_child(const GaPlanning *planning, const GaJob *job, Estimate *estimate) {
     set_pathtarget_cost_width(job->root, job->input);
-    Path *feed = feed_from(planning, job, job->rel->cheapest_total_path, 0);
+    Path *input = job->rel->cheapest_total_path, *feed = feed_from(planning, job, input, 0);
     if (job->rel->partial_pathlist && is_parallel_safe(job->root, (Node *)job->input->exprs) &&
         functions_are_parallel_safe(job)) {
         Path *partial = linitial(job->rel->partial_pathlist);
         Path *parallel = feed_from(planning, job, partial, partial->parallel_workers);
-        if (parallel->total_cost <= feed->total_cost)
+        if (parallel->total_cost <= feed->total_cost) {
             feed = parallel;
+            input = partial;
+        }
     }
-    *cost = feed->total_cost;
+    estimate->cost += feed->total_cost;
+    estimate->warm_cost += feed->total_cost - input->total_cost + ga_warm_cost(input);
     return feed;
 }
 
-Cost ga_scan_cost(const RelOptInfo *rel) {
-    const Path *partial = rel->partial_pathlist ? linitial(rel->partial_pathlist) : rel->cheapest_total_path;
-    return Min(partial->total_cost, rel->cheapest_total_path->total_cost);
+/* The CPU device has a thread for each processor. */
+static Cost step_cost(int device) {
+    static int threads;
+    cpu_set_t processors;
+    if (!threads)
+        threads = sched_getaffinity(0, sizeof processors, &processors) == 0 ? CPU_COUNT(&processors) : 1;
+    return cpu_operator_cost * (device == GA_DEVICE_GPU ? GPU_STEP_SHARE : CPU_STEP_SHARE / threads);
 }
 
-static Path *make_agg(const GaPlanning *planning, GaShape *shape, Path *fallback, Cost *map_cost) {
+static GaOffload make_agg(const GaPlanning *planning, GaShape *shape, Path *fallback) {
     GaAggSpec *spec = &shape->spec;
     GaJob *last = llast(shape->jobs);
     List *children = NIL, *jobs = NIL, *constants = NIL, *functions = NIL;
     double rows = planning->stock->rows;
-    if (shape->limit && planning->root->limit_tuples > 0)
-        rows = Min(rows, planning->root->limit_tuples);
+    if (shape->limit && planning->root->tuple_fraction >= 1)
+        rows = Min(rows, planning->root->tuple_fraction);
     last->spec.expected_groups = ga_count_groups(planning);
     last->spec.expected_rows =
         Max(last->spec.expected_rows, planning->input->rows * Max(last->spec.plan.nsets, 1));
-    spec->device = ga_settings.device;
 
-    double steps = last->spec.expected_groups * last->spec.plan.nresults;
-    Cost cost = GA_STARTUP_COST + planning->target->cost.startup, feed_cost;
+    Estimate estimate = {.steps = last->spec.expected_groups * (GA_GROUP_STEPS + last->spec.plan.nresults),
+                         .device = ga_settings.device};
+    Cost own_cost = GA_STARTUP_COST + planning->target->cost.startup, map_cost = 0;
     ListCell *cell;
-    *map_cost = 0;
     foreach (cell, shape->jobs) {
         const GaJob *job = lfirst(cell);
-        children = lappend(children, job->tables ? feed_from_tables(job, &spec->device, &feed_cost)
-                                                 : feed_from_child(planning, job, &feed_cost));
+        children = lappend(children, job->tables ? feed_from_tables(job, &estimate)
+                                                 : feed_from_child(planning, job, &estimate));
         jobs = lappend(jobs, ga_wrap_spec(&job->spec, sizeof job->spec));
         constants = list_concat(constants, list_of_exprs(job->constants, job->compiler.nconstants));
         functions = list_concat_unique_oid(functions, job->stood_in_for);
-        cost += feed_cost;
-        steps += job->compiler.work;
-        *map_cost += job->compiler.map_cost;
+        estimate.steps += job->compiler.work;
+        map_cost += job->compiler.map_cost;
+        own_cost += job->compiler.rank_cost;
     }
-    cost += *map_cost +
-            steps * cpu_operator_cost * (spec->device == GA_DEVICE_GPU ? GPU_STEP_SHARE : CPU_STEP_SHARE);
-    CustomPath *agg = make_path(&agg_path, planning->output, planning->target, cost);
+    spec->device = estimate.device;
+    own_cost += map_cost + estimate.steps * step_cost(estimate.device);
+    CustomPath *agg = make_path(&agg_path, planning->output, planning->target, own_cost + estimate.cost);
     agg->path.rows = rows;
     agg->path.total_cost += rows * (cpu_tuple_cost / 2 + planning->target->cost.per_tuple);
     agg->custom_paths = lappend(children, fallback);
@@ -255,23 +295,23 @@ static Path *make_agg(const GaPlanning *planning, GaShape *shape, Path *fallback
         list_make4(list_make4(ga_wrap_spec(spec, sizeof *spec), jobs, functions, shape->joins),
                    list_concat(list_concat(constants, shape->limit), shape->device_having),
                    list_concat_copy(planning->query.keys, planning->query.aggregates), shape->host_having);
-    return &agg->path;
+    return (GaOffload){&agg->path, agg->path.total_cost - estimate.cost + estimate.warm_cost, map_cost};
 }
 
-Path *ga_table_path(const GaPlanning *planning, Cost *map_cost, const char **reason) {
+GaOffload ga_table_path(const GaPlanning *planning, const char **reason) {
     GaShape *shape = palloc0(sizeof *shape);
     if ((*reason = ga_shape_from_tables(planning->root, &planning->query, planning->input, shape)))
-        return NULL;
-    return make_agg(planning, shape, ga_stock_fallback(planning), map_cost);
+        return (GaOffload){0};
+    return make_agg(planning, shape, ga_stock_fallback(planning));
 }
 
-Path *ga_child_path(const GaPlanning *planning, const char **reason) {
+GaOffload ga_child_path(const GaPlanning *planning, const char **reason) {
     const Path *input = planning->input->cheapest_total_path;
     GaShape *shape = palloc0(sizeof *shape);
     if ((*reason = ga_shape_from_child(planning->root, &planning->query, planning->input, shape)))
-        return NULL;
+        return (GaOffload){0};
     const GaJob *job = linitial(shape->jobs);
     CustomPath *replay = make_path(&replay_path, planning->output, job->input, input->total_cost);
     replay->path.rows = input->rows;
-    return make_agg(planning, shape, ga_fallback_over(planning, &replay->path), &(Cost){0});
+    return make_agg(planning, shape, ga_fallback_over(planning, &replay->path));
 }

@@ -2,15 +2,8 @@
 #ifndef GA_PATHS_H
 #define GA_PATHS_H
 
+#include "planner/costs.h"
 #include "planner/shape.h"
-
-/* What it costs to involve the service at all, in the planner's units. This is what leaves small tables
- * alone. */
-#define GA_STARTUP_COST 1000.0
-
-/* Steps that it is worth to keep a row for a join, and to look one up or make one. */
-#define GA_KEEP_STEPS 8
-#define GA_JOIN_STEPS 2
 
 typedef struct {
     PlannerInfo *root;
@@ -21,11 +14,14 @@ typedef struct {
                     freed. */
 } GaPlanning;
 
-/* Each returns NULL and sets the reason if the query cannot be run that way. */
-Path *ga_table_path(const GaPlanning *planning, Cost *map_cost, const char **reason);
-Path *ga_child_path(const GaPlanning *planning, const char **reason);
+typedef struct {
+    Path *path;
+    Cost warm_cost; /* with the whole cost of loading columns, of which the path has a share */
+    Cost map_cost;  /* the part that one backend spends on functions */
+} GaOffload;
 
-/* What PostgreSQL takes to make a relation's rows, with whatever workers it has. */
-Cost ga_scan_cost(const RelOptInfo *rel);
+/* Each gives no path, and sets the reason, if the query cannot be run that way. */
+GaOffload ga_table_path(const GaPlanning *planning, const char **reason);
+GaOffload ga_child_path(const GaPlanning *planning, const char **reason);
 
 #endif

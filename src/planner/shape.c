@@ -6,6 +6,8 @@
 #include "rewrite/rewriteManip.h"
 #include "utils/fmgroids.h"
 
+#include "planner/costs.h"
+
 int ga_add_result(GaJob *job, ga_result result, int source) {
     ga_plan *plan = &job->spec.plan;
     if (source < 0)
@@ -117,6 +119,15 @@ static bool add_grouping_call(GaJob *job, GaAggSpec *spec, const GaQuery *query,
     return added && ga_add_output(spec, (GaOutputSpec){.form = GA_FORM_INT4, .finish = GA_FINISH_GROUPING});
 }
 
+static int grouping_steps(const ga_plan *plan) {
+    int steps = GA_ADD_STEPS;
+    for (int o = 0; o < plan->noperands; o++) {
+        const ga_kind kind = plan->row_kinds[plan->operands[o]];
+        steps += kind == GA_FLOAT || kind == GA_NUMERIC ? GA_ADD_WIDE_STEPS : GA_ADD_STEPS;
+    }
+    return steps;
+}
+
 static const char *build(const GaQuery *query, GaJob *job, GaShape *shape) {
     static const char *const unsupported = "a key or an argument is not supported, or there are too many";
     GaAggSpec *spec = &shape->spec;
@@ -147,7 +158,7 @@ static const char *build(const GaQuery *query, GaJob *job, GaShape *shape) {
 
     spec->nkeys = list_length(query->keys);
     spec->load_only = query->load_only;
-    job->compiler.work += job->compiler.rows * (1 + job->spec.plan.noperands);
+    job->compiler.work += job->compiler.rows * grouping_steps(&job->spec.plan);
     job->compiler.lazy_params = ga_lazy_params(job->root);
     ga_shape_groups(query, job, shape);
     shape->jobs = lappend(shape->jobs, job);

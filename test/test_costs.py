@@ -1,0 +1,83 @@
+"""What gpuagg.mode = auto chooses, where the sweep has measured that the choice matters."""
+
+from test.harness.answers import gpuagg_nodes, plan_nodes
+from test.harness.case import ClusterTest, workers
+
+ROWS = 300_000
+
+
+class Costs(ClusterTest):
+    server_settings = {
+        "max_parallel_workers_per_gather": 0,
+        "work_mem": "64MB",
+        "autovacuum": "off",
+    }
+
+    @classmethod
+    def setUpClass(cls):
+        with cls.cluster.connect() as session:
+            session.run(
+                f"""CREATE TABLE sales AS SELECT i id, abs(hashint4(i) % 1000) customer, i % 12 k,
+                    md5(i::text) token, 'city ' || i % 50 city FROM generate_series(1, {ROWS}) i""",
+                "CREATE UNIQUE INDEX ON sales (id)",
+                "CREATE INDEX ON sales (customer)",
+                "VACUUM ANALYZE sales",
+            )
+
+    def setUp(self):
+        super().setUp()
+        self.db.run("SELECT gpuagg_evict('sales')")
+
+    def choice(self, sql):
+        nodes = gpuagg_nodes(self.db.explain(sql, "COSTS"))
+        if not nodes:
+            return "PostgreSQL"
+        feeds = [n for n in plan_nodes(nodes[0]) if n.get("Custom Plan Provider") == "GpuFeed"]
+        return "child plan" if "Plans" in feeds[0] else "table"
+
+    def prewarm(self):
+        self.db.run("SELECT gpuagg_prewarm('sales')")
+
+    def test_cold_table_is_loaded_by_a_query_that_reads_all_of_it(self):
+        self.assert_offloads("SELECT k, sum(id) FROM sales GROUP BY 1", mode="auto")
+        self.assertEqual(self.db.value("SELECT min(rows) FROM gpuagg_resident"), str(ROWS))
+
+    def test_cold_table_is_not_loaded_in_place_of_a_scattered_index_scan(self):
+        sql = "SELECT k, sum(id) FROM sales WHERE customer < 10 GROUP BY 1"
+        self.assertIn("Bitmap Heap Scan", str(self.db.explain(sql, "COSTS")))
+        self.assertEqual(self.choice(sql), "PostgreSQL")
+
+    def test_groups_that_an_index_gives_in_order_are_not_sorted(self):
+        self.prewarm()
+        sql = "SELECT id, sum(k) FROM sales GROUP BY 1"
+        self.assertEqual(self.choice(sql), "table")
+        self.assertEqual(self.choice(f"{sql} ORDER BY 1"), "PostgreSQL")
+        self.assertEqual(self.choice(f"{sql} ORDER BY 1 LIMIT 10"), "PostgreSQL")
+        self.assertEqual(self.choice(f"{sql} ORDER BY 2, 1 LIMIT 10"), "table")
+
+    def test_limit_above_a_window_does_not_count(self):
+        self.prewarm()
+        sql = "SELECT customer, rank() OVER (ORDER BY sum(k)) FROM sales GROUP BY 1 LIMIT 1"
+        self.assertEqual(self.choice(sql), "table")
+
+    def test_text_is_ranked_only_if_it_repeats(self):
+        self.prewarm()
+        self.db.set({"gpuagg.mode": "auto"})
+        self.assertEqual(
+            self.choice("SELECT id % 9, min(token) FROM sales GROUP BY 1"), "PostgreSQL"
+        )
+        grouped = "SELECT k, mode() WITHIN GROUP (ORDER BY city) FROM sales GROUP BY 1"
+        self.assertEqual(self.choice(grouped), "table")
+
+    def test_function_of_text_that_seldom_repeats_runs_in_the_workers(self):
+        self.prewarm()
+        self.db.set(workers(4) | {"gpuagg.mode": "force"})
+        sql = "SELECT substring({} FROM '[0-9]+'), count(*) FROM sales {} GROUP BY 1"
+        self.assertEqual(self.choice(sql.format("token", "")), "child plan")
+        self.assertEqual(self.choice(sql.format("city", "")), "table")
+
+    def test_small_scan_starts_no_workers(self):
+        self.db.run("CREATE TABLE few WITH (parallel_workers = 4) AS TABLE sales LIMIT 20000")
+        self.db.set({"gpuagg.mode": "force", "max_parallel_workers_per_gather": 4})
+        node = self.offloaded_node("SELECT k, count(*) FROM few GROUP BY 1")
+        self.assertEqual([n["Workers Launched"] for n in node["Plans"]], [0])
