@@ -152,6 +152,7 @@ ga_cached_column *ga_cache_column(ga_cached_table *table, const ga_column_key *k
         column->next = table->columns;
         table->columns = column;
     }
+    GA_REQUIRE(column->dictionary ? text : !text || column->blocks == 0);
     if (text && !column->dictionary)
         column->dictionary = ga_dictionary_create(table->device, true);
     return column;

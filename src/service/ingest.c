@@ -61,6 +61,13 @@ void ga_fetch_batches(ga_rows *rows, const uint8_t *kinds, ga_dictionary *const 
     encode_texts(rows, kinds, dictionaries, text_words);
     ga_rows_upload(rows);
     ga_rows_measure(rows, kinds);
+
+    /* Text that lies outside its batch was given the first code, so there must be one. */
+    for (size_t s = 0; s < (size_t)rows->frame.npieces * rows->frame.ncolumns; s++) {
+        const size_t c = s % rows->frame.ncolumns;
+        GA_REQUIRE(kinds[c] != GA_TEXT || rows->stats[s].tags == 0 ||
+                   (rows->stats[s].tags == GA_BIT(0) && dictionaries[c]->ncodes > 0));
+    }
 }
 
 void ga_ingest(ga_loader *loader, ga_rows *rows, ga_batch *const *batches, size_t count) {

@@ -32,7 +32,7 @@ static void create_segment(ga_peer *peer) {
     ga_shared_segment *segment = peer->segment = ga_new(sizeof *segment);
     int descriptor = segment->descriptor = memfd_create("gpuagg", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     void *memory = MAP_FAILED;
-    if (descriptor >= 0 && fallocate(descriptor, 0, 0, GA_SEGMENT_BYTES) == 0 &&
+    if (descriptor >= 0 && TEMP_FAILURE_RETRY(fallocate(descriptor, 0, 0, GA_SEGMENT_BYTES)) == 0 &&
         fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
         memory = mmap(NULL, GA_SEGMENT_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
     if (memory == MAP_FAILED)

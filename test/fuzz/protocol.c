@@ -3,6 +3,7 @@
  * __main__.py records the first inputs from real queries. The service may refuse anything, but must stay
  * within its memory and give all of it back.
  */
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -62,7 +63,7 @@ static char *greet(int socket) {
                             .msg_control = control,
                             .msg_controllen = sizeof control};
     int descriptor;
-    require(send(socket, &hello, sizeof hello, 0) > 0 && recvmsg(socket, &packet, 0) > 0);
+    require(send(socket, &hello, sizeof hello, 0) > 0 && TEMP_FAILURE_RETRY(recvmsg(socket, &packet, 0)) > 0);
     memcpy(&descriptor, CMSG_DATA((struct cmsghdr *)control), sizeof descriptor);
     require(fallocate(descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, GA_SEGMENT_BYTES) == 0);
     char *segment = mmap(NULL, GA_SEGMENT_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
