@@ -195,6 +195,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--damages", type=int, default=60, help="randomly damaged indexes (default: %(default)s)")
     add("--load-seconds", type=int, default=3, help="for 64 clients (default: %(default)s)")
     add("--smith-queries", type=int, default=300, help="from SQLsmith (default: %(default)s)")
+    add("--upgrade-from", metavar="PG_CONFIG", help="an older PostgreSQL, to test pg_upgrade from")
     add("--list", action="store_true", help="print the chosen tests and run nothing")
     return parser.parse_args()
 

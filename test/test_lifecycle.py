@@ -1,7 +1,11 @@
 """The extension and its indexes through dump, backup, upgrade, relocation and removal."""
 
+import tempfile
+from pathlib import Path
+
 from test.harness.case import ClusterTest
-from test.harness.cluster import temporary_cluster
+from test.harness.cluster import Cluster, temporary_cluster
+from test.harness.install import Installation, other_postgres, pg_config_path, pg_major
 
 GROUPING = (
     "SELECT k, gpu_sum(v), gpu_avg(span), gpu_median(v), gpu_top_k(name, 2) FROM t GROUP BY k"
@@ -9,7 +13,8 @@ GROUPING = (
 SEARCH = "SELECT v FROM t ORDER BY name <-> 'name 1234', v LIMIT 3"
 MEMBERS = """
     SELECT pg_describe_object(classid, objid, 0) FROM pg_depend
-    WHERE deptype = 'e' AND refobjid IN (SELECT oid FROM pg_extension WHERE extname ~ 'gpuagg')
+    WHERE deptype = 'e' AND classid <> 'pg_type'::regclass
+        AND refobjid IN (SELECT oid FROM pg_extension WHERE extname ~ 'gpuagg')
 """
 
 
@@ -64,14 +69,27 @@ class Lifecycle(ClusterTest):
         self.assert_works(self.connect(copy, "shop"))
 
     def test_pg_upgrade(self):
-        self.fill()
-        new, programs = self.new_cluster(), self.cluster.installation.path("bindir")
-        self.cluster.stop()
-        try:
-            folders = ["-b", programs, "-B", programs, "-d", self.cluster.data, "-D", new.data]
-            new.tool("pg_upgrade", "--no-sync", "--username=postgres", *folders)
-        finally:
-            self.cluster.start()
+        """From the same version, unless the command line names an older one."""
+        with other_postgres(self.options.upgrade_from or pg_config_path()):
+            installation = Installation(Path(tempfile.mkdtemp(dir=self.cluster.home.parent)))
+            installation.populate()
+            programs = installation.path("bindir")
+            old = Cluster(installation, installation.home / "cluster")
+            old.home.mkdir()
+            old.initialize({})
+            old.start()
+            try:
+                with old.connect() as session:
+                    session.run("CREATE DATABASE shop")
+                self.shop = self.connect(old, "shop")
+                self.fill()
+            finally:
+                old.stop()
+            if pg_major() < 18 <= int(self.db.value("SHOW server_version_num")) // 10000:
+                old.tool("pg_checksums", "--enable", "--no-sync", old.data)
+        new = self.new_cluster()
+        folders = ["-b", programs, "-B", new.installation.path("bindir"), "-d", old.data]
+        new.tool("pg_upgrade", "--no-sync", "--username=postgres", *folders, "-D", new.data)
         new.start()
         self.assert_works(self.connect(new, "shop"))
 

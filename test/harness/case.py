@@ -32,6 +32,7 @@ class Options:
     damages: int
     load_seconds: int
     smith_queries: int
+    upgrade_from: str | None
 
 
 def workers(count: int) -> dict[str, Any]:

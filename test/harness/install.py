@@ -18,6 +18,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 ROOT = Path(__file__).resolve().parents[2]
 CORES = len(os.sched_getaffinity(0))
@@ -59,6 +60,17 @@ def pg_config_path() -> str:
 @functools.cache
 def pg_config(name: str) -> str:
     return check(run([pg_config_path(), f"--{name}"])).strip()
+
+
+@contextlib.contextmanager
+def other_postgres(path: str) -> Iterator[None]:
+    """Within the block, all of the harness works as if PG_CONFIG were this."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch.dict(os.environ, PG_CONFIG=path))
+        for cached in (pg_config_path, pg_config):
+            cached.cache_clear()
+            stack.callback(cached.cache_clear)
+        yield
 
 
 def pg_major() -> int:
