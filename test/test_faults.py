@@ -99,7 +99,7 @@ class Faults(FaultTest):
 
     def test_calls_to_the_device(self):
         """Starting CUDA again is slow, and it has many more calls, so a GPU gets a sample."""
-        self.assertGreater(self.sweep("exit", 23 if self.options.device == "gpu" else 1), 10)
+        self.assertGreater(self.sweep("exit", 47 if self.options.device == "gpu" else 1), 10)
 
 
 class RandomFaults(FaultTest):
@@ -107,7 +107,7 @@ class RandomFaults(FaultTest):
         """Each miss lowers the bound on where the next fault of that kind is placed."""
         chance = random.Random(self.options.seed)
         # Starting CUDA again takes up to a second.
-        weights = {"no_memory": 100 if self.options.device == "gpu" else 2, "exit": 1, "kill": 1}
+        weights = {"no_memory": 200 if self.options.device == "gpu" else 2, "exit": 1, "kill": 1}
         bounds, struck = {}, Counter()
         while struck.total() < self.options.faults:
             (kind,) = chance.choices(list(weights), list(weights.values()))

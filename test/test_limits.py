@@ -42,8 +42,8 @@ def sets(count):
 
 
 def chain(tables):
-    joins = " ".join(f"JOIN t t{n} ON t{n}.v = t{n - 1}.v" for n in range(1, tables))
-    return f"SELECT count(*) FROM t t0 {joins}"
+    joins = " ".join(f"JOIN narrow t{n} ON t{n}.v = t{n - 1}.v" for n in range(1, tables))
+    return f"SELECT count(*) FROM narrow t0 {joins}"
 
 
 def wide_join(keys):
@@ -102,7 +102,8 @@ class GroupingLimits(LimitTest):
         self.db.run(
             f"""CREATE TABLE t AS SELECT i % 3 k, i v, {joined("i % 2 c{}", COLUMNS)}
                 FROM generate_series(1, 20) i""",
-            "VACUUM ANALYZE t",
+            "CREATE TABLE narrow AS SELECT v FROM t",
+            "VACUUM ANALYZE t, narrow",
             "SET geqo_threshold = 17",
         )
         for name, (most, far, query) in PLANS.items():

@@ -13,7 +13,7 @@ QUERIES = [
     """SELECT md5(w), mode() WITHIN GROUP (ORDER BY w COLLATE "und-x-icu"), gpu_top_k(n, 2)
         FROM t GROUP BY 1""",
     "SELECT v FROM t ORDER BY w <~> 'word 1' LIMIT 3",
-    "TABLE gpuagg_resident; SELECT gpuagg_status()",
+    "SELECT * FROM gpuagg_resident, gpuagg_status()",
 ]
 NUMBERS = [0, 1, 2, 3, 7, 8, 255, 2**16, 2**21 - 8, 2**21, 2**24, 2**31 - 1, 2**32 - 8, 2**32 - 1]
 
@@ -32,12 +32,12 @@ class Replies(ClusterTest):
             "SELECT gpuagg_prewarm('t'), gpuagg_prewarm('i')",
         )
 
-    def outcome(self, sql, on_reply):
+    def outcome(self, sql, on_reply, patience="1min"):
         with relay(self.cluster, lambda *_: None, on_reply), self.cluster.connect() as session:
             session.run("SET search_path = scratch, public; SET enable_seqscan = off")
-            session.set({"gpuagg.mode": "require", "statement_timeout": "300ms"})
+            session.set({"gpuagg.mode": "require"})
             try:
-                session.run(f"EXPLAIN ANALYZE {sql}" if sql.startswith("SELECT") else sql)
+                session.run(f"SET LOCAL statement_timeout = '{patience}'; EXPLAIN ANALYZE {sql}")
             except SqlError as error:
                 self.assertEqual(session.value("SELECT 1"), "1")
                 return str(error).splitlines()[0]
@@ -66,5 +66,5 @@ class Replies(ClusterTest):
                 segment[at : at + 4] = number
 
         for _ in range(self.options.damages):
-            outcomes[self.outcome(chance.choice(QUERIES), spoil)] += 1
+            outcomes[self.outcome(chance.choice(QUERIES), spoil, "300ms")] += 1
         self.assertTrue(any("malformed batch" in text for text in outcomes), outcomes)

@@ -31,7 +31,7 @@ def as_owner(cluster: Cluster) -> Iterator[None]:
 
 
 def pass_messages(listener: socket.socket, service: socket.socket, taps: tuple[Tap, Tap]) -> None:
-    with listener.accept()[0] as backend, contextlib.suppress(ConnectionError):
+    with contextlib.suppress(OSError), listener.accept()[0] as backend:
         service.send(backend.recv(LONGEST_MESSAGE))
         hello, (descriptor,), _, _ = socket.recv_fds(service, LONGEST_MESSAGE, 1)
         with os.fdopen(descriptor), mmap.mmap(descriptor, 0) as segment:
@@ -55,10 +55,10 @@ def relay(cluster: Cluster, on_request: Tap, on_reply: Tap) -> Iterator[None]:
             real = path.rename(path.with_suffix(".real"))
             listener.bind(str(path))
         listener.listen()
-        listener.settimeout(60)
         passing = pool.submit(pass_messages, listener, service, (on_request, on_reply))
         try:
             yield
         finally:
             real.rename(path)
+            listener.shutdown(socket.SHUT_RDWR)
         passing.result()
