@@ -29,11 +29,16 @@
     X(locate, ga_locate_args, 256)                                                                           \
     X(list_live, ga_list_args, 256)                                                                          \
     X(gather, ga_gather_args, 256)                                                                           \
+    X(copy_rows, ga_gather_args, 256)                                                                        \
     X(count_matches, ga_fan_args, 256)                                                                       \
     X(list_matches, ga_fan_args, 256)                                                                        \
     X(order_keys, ga_order_args, 256)                                                                        \
     X(find_runs, ga_order_args, 256)                                                                         \
     X(find_modes, ga_order_args, 256)                                                                        \
+    X(list_sample, ga_sample_args, 256)                                                                      \
+    X(place_windows, ga_bin_args, 256)                                                                       \
+    X(count_bins, ga_bin_args, 512)                                                                          \
+    X(mark_shortlist, ga_bin_args, 256)                                                                      \
     X(pick, ga_pick_args, 256)                                                                               \
     X(move_groups, ga_move_args, 256)                                                                        \
     X(finalize, ga_finalize_args, 256)                                                                       \
@@ -124,11 +129,19 @@ typedef enum {
     GA_INTEGER_MULTIPLY, /* by `column` */
     GA_INTEGER_TEST, /* whether it is from `offset` to `factor` more than that; the opposite if `column` */
     GA_INTEGER_FILTER,
-    GA_INTEGER_STORE /* into `column` */
+    GA_INTEGER_STORE, /* into `column` */
+    GA_INTEGER_TO_FLOAT,
+
+    /* On the bits of floats. `factor` is XORed into the operand, to negate it. */
+    GA_INTEGER_FLOAT_ADD,
+    GA_INTEGER_FLOAT_MULTIPLY,
+    GA_INTEGER_FLOAT_DIVIDE,
+    GA_INTEGER_FLOAT_LOST /* by rounding the product */
 } ga_integer_op;
 
-/* As a column to add or multiply by: the top of the stack. */
+/* As the column of an operand: the top of the stack, or `offset`. */
 #define GA_INTEGER_POP UINT16_MAX
+#define GA_INTEGER_CONSTANT (UINT16_MAX - 1)
 #define GA_INTEGER_DEPTH 4
 #define GA_INTEGER_STEPS 128
 
@@ -246,7 +259,10 @@ typedef struct {
     uint32_t from;
 } ga_gather_column;
 
-/* Row i gets the values at positions[i] of a frame that has rows, or NULLs if that is negative. */
+/*
+ * Row i gets the values at positions[i] of a frame that has rows, or NULLs if that is negative. copy_rows
+ * leaves every row at its own position.
+ */
 typedef struct {
     ga_frame frame;
     const int32_t *positions;
@@ -283,22 +299,62 @@ typedef struct {
     const int32_t *groups; /* NULL to leave the group out of the key */
     uint64_t *keys;
     uint32_t *rows;
-    ga_run *runs;    /* of sorted rows, by group */
-    uint64_t *modes; /* by group: how often its commonest value occurs, above the complement of where */
-    uint64_t least;  /* the value of rank 0, as ga_value_order gives it */
+    ga_run *runs;      /* of sorted rows, by group */
+    uint64_t *modes;   /* by group: how often its commonest value occurs, above the complement of where */
+    uint64_t least;    /* the value of rank 0, as ga_value_order gives it */
+    double to_integer; /* unless 0, each float times this is an integer, which stands in for it */
     uint32_t count, ngroups;
-    uint8_t shift, kind;
+    uint8_t rank_bits, shift, kind;
     bool reversed, numbers_rows;
 } ga_order_args;
 
-/* Each row of `to` holds a group's slot, and gets that group's result. */
+/* The columns of rows that are being put in order. */
+typedef enum {
+    GA_ORDERED_VALUES,
+    GA_ORDERED_RANKS, /* the values again, unless the backend has ranked them */
+    GA_ORDERED_GROUPS
+} ga_ordered_column;
+
+typedef struct {
+    ga_frame frame;
+    int32_t *positions;
+    uint32_t count, stride;
+} ga_sample_args;
+
+/* A group's first bin has the values below `low`, and its last those past the others, each 1 / scale wide. */
+typedef struct __attribute__((aligned(16))) {
+    double low;
+    float scale;
+    uint32_t first_bin;
+} ga_window;
+
+/* For service/shortlist.h. Each of `ngroups` groups has `group_bins` bins, and bin `nbins` has the NULLs. */
+typedef struct {
+    ga_frame frame;
+    ga_order_args sample;
+    ga_column slots;       /* of the groups */
+    const int32_t *groups; /* by position: a slot */
+    ga_window *windows;    /* by slot */
+    int32_t *bins;         /* by position */
+    uint64_t *totals;      /* after a zero, each bin's rows, and later their running sums */
+    uint8_t *wanted;       /* by bin */
+    uint8_t *live;         /* by position: whether its bin is wanted */
+    double least_fraction, greatest_fraction;
+    uint32_t ngroups, group_bins, nbins, local_bins;
+} ga_bin_args;
+
+/*
+ * Each row of `to` holds a group's slot, and gets that group's result. If there are `totals`, the runs are
+ * those of bins. With `wanted`, it only marks the bins that it would read.
+ */
 typedef struct {
     ga_column from, to;
     const uint32_t *rows;
     const ga_run *runs;
-    const uint64_t *modes;
+    const uint64_t *modes, *totals;
+    uint8_t *wanted;
     double fraction; /* negative for NULL */
-    uint32_t count;
+    uint32_t count, group_bins;
     ga_result result;
 } ga_pick_args;
 

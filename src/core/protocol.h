@@ -149,7 +149,7 @@ typedef enum {
 typedef struct {
     uint64_t streamed_rows, resident_rows, skipped_rows, loaded_rows;
     uint64_t batches, bytes_sent;
-    uint64_t groups, returned_groups, growths, mapped_values;
+    uint64_t groups, returned_groups, growths, mapped_values, sorted_rows;
     uint64_t nanoseconds[GA_STAGES];
 } ga_summary;
 

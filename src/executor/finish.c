@@ -15,6 +15,7 @@ struct GaFinisher {
     const uint8 *arguments;
     const ga_plan *plan;
     FmgrInfo final_function;
+    ArrayType *moments; /* its argument, which it only reads */
     int16 element_length;
     bool element_by_value;
     char element_alignment;
@@ -30,8 +31,11 @@ GaFinisher *ga_finisher_create(const GaAggSpec *spec, const ga_plan *plan, int o
     self->output = spec->outputs[output];
     self->arguments = spec->arguments + self->output.first;
     self->plan = plan;
-    if (self->output.finish == GA_FINISH_MOMENTS)
+    if (self->output.finish == GA_FINISH_MOMENTS) {
         fmgr_info(self->output.oid, &self->final_function);
+        self->moments = construct_array(palloc0(self->output.count * sizeof(Datum)), self->output.count,
+                                        FLOAT8OID, sizeof(float8), true, TYPALIGN_DOUBLE);
+    }
     if (self->output.nelements)
         get_typlenbyvalalign(self->output.oid, &self->element_length, &self->element_by_value,
                              &self->element_alignment);
@@ -97,20 +101,17 @@ static Datum exact_variance(const GaFinisher *self, const uint8 *arguments, bool
 }
 
 static Datum from_moments(GaFinisher *self, const uint8 *arguments, bool *null) {
-    Datum state[6];
+    float8 *state = (float8 *)ARR_DATA_PTR(self->moments);
     for (int a = 0; a < self->output.count; a++) {
         const ga_value value =
             arguments[a] == GA_NONE ? ga_make_value(0, GA_TAG_NULL) : value_of(self, arguments[a]);
-        state[a] = Float8GetDatum(value.tag == GA_TAG_NULL ? 0
-                                  : self->plan->results[arguments[a]].kind == GA_FLOAT
-                                      ? ga_as_double(value.low)
-                                      : ga_numeric_to_double(value));
+        state[a] = value.tag == GA_TAG_NULL                             ? 0
+                   : self->plan->results[arguments[a]].kind == GA_FLOAT ? ga_as_double(value.low)
+                                                                        : ga_numeric_to_double(value);
     }
     LOCAL_FCINFO(call, 1);
     InitFunctionCallInfoData(*call, &self->final_function, 1, InvalidOid, NULL, NULL);
-    call->args[0] = (NullableDatum){PointerGetDatum(construct_array(state, self->output.count, FLOAT8OID,
-                                                                    sizeof(float8), true, TYPALIGN_DOUBLE)),
-                                    false};
+    call->args[0] = (NullableDatum){PointerGetDatum(self->moments), false};
     const Datum result = FunctionCallInvoke(call);
     *null = call->isnull;
     return result;

@@ -1,6 +1,11 @@
 #include "service/lower.h"
 
+#include <float.h>
+
 #include "core/scalar.h"
+
+/* Floats between 2^-this and 2^this are far from any error, and from the limits of an exact sum. */
+#define FLOAT_REACH 300
 
 typedef enum {
     CONSTANT, /* low and high are its value */
@@ -12,7 +17,12 @@ typedef enum {
 typedef struct {
     place place;
     int column, scale;
-    ga_i128 low, high;
+    ga_i128 low, high; /* for a float, of its bits */
+
+    /* A float is below 2^top, and a multiple of 2^-bottom. If `rough`, these may be far out, or it may be -0.
+     */
+    int top, bottom;
+    bool rough;
 } term;
 
 typedef struct {
@@ -20,6 +30,7 @@ typedef struct {
     const ga_value *values;
     ga_round *round;
     uint8_t same_as[GA_MAX_FRAME_COLUMNS]; /* for a stored column that is only another one */
+    bool rough[GA_MAX_FRAME_COLUMNS];      /* for a stored float, as in its term */
     bool filters;
     ga_integer_args args;
     term stack[GA_MAX_DEPTH];
@@ -121,6 +132,84 @@ static term test(lowering *self, term value, ga_i128 pivot, int outcomes) {
     return (term){.place = COMPUTED, .high = 1};
 }
 
+static term computed_float(lowering *self, int top, int bottom, bool rough) {
+    self->possible &= top <= FLOAT_REACH && bottom <= FLOAT_REACH && GA_MIN(top, bottom) >= -FLOAT_REACH;
+    return (term){COMPUTED,   .low = INT64_MIN, .high = INT64_MAX,
+                  .top = top, .bottom = bottom, .rough = rough};
+}
+
+/* Leaves a `op` b in the registers, or a `op` -b. Only a division by a constant does not commute. */
+static void combine_floats(lowering *self, ga_integer_op op, term a, term b, bool negated) {
+    const bool second = b.place != CONSTANT && works_on_second(&a, &b);
+    term value = second ? b : a, other = second ? a : b;
+    compute(self, &value);
+    if (second && negated)
+        emit(self, GA_INTEGER_SCALE, 0, 1, INT64_MIN);
+    emit(self, op, other.place == CONSTANT ? GA_INTEGER_CONSTANT : operand_of(self, &other),
+         negated && !second ? INT64_MIN : 0, other.low);
+}
+
+/* Adding zero changes only -0. */
+static void clear_negative_zero(lowering *self) {
+    emit(self, GA_INTEGER_FLOAT_ADD, GA_INTEGER_CONSTANT, 0, 0);
+}
+
+/* The two parts of ga_float_product. A product of few bits loses nothing. */
+static term exact_product(lowering *self, term a, term b, bool lost) {
+    const int top = a.top + b.top, bottom = a.bottom + b.bottom;
+    const term rounded = computed_float(self, top, bottom, a.rough || b.rough);
+    if (lost && top + bottom <= DBL_MANT_DIG && a.place != COMPUTED && b.place != COMPUTED)
+        return (term){CONSTANT};
+    combine_floats(self, lost ? GA_INTEGER_FLOAT_LOST : GA_INTEGER_FLOAT_MULTIPLY, a, b, false);
+    if (lost)
+        return computed_float(self, GA_MAX(top - DBL_MANT_DIG, 1 - bottom), bottom, rounded.rough);
+    clear_negative_zero(self);
+    return rounded;
+}
+
+static term lower_floats(lowering *self, ga_step step, term a, term b) {
+    self->possible &= step.op > GA_OP_DIVIDE || step.mode == 64;
+    switch (step.op) {
+    case GA_OP_ADD:
+    case GA_OP_SUBTRACT:
+        combine_floats(self, GA_INTEGER_FLOAT_ADD, a, b, step.op == GA_OP_SUBTRACT);
+        return computed_float(self, GA_MAX(a.top, b.top) + 1, GA_MAX(a.bottom, b.bottom), true);
+    case GA_OP_MULTIPLY:
+        combine_floats(self, GA_INTEGER_FLOAT_MULTIPLY, a, b, false);
+        return computed_float(self, a.top + b.top, a.bottom + b.bottom, true);
+    case GA_OP_DIVIDE:
+        self->possible &= b.place == CONSTANT && b.low != 0;
+        combine_floats(self, GA_INTEGER_FLOAT_DIVIDE, a, b, false);
+        return computed_float(self, a.top - b.top + 2, a.bottom + b.top + DBL_MANT_DIG, true);
+    case GA_OP_PRODUCT:
+        return exact_product(self, a, b, step.mode);
+    case GA_OP_COMPARE:
+        /* The bits of the difference have its sign. */
+        combine_floats(self, GA_INTEGER_FLOAT_ADD, a, b, true);
+        clear_negative_zero(self);
+        return test(self, (term){.place = COMPUTED}, 0, step.mode);
+    default:
+        self->possible &= step.op == GA_OP_UNLESS_NULL && b.place != COMPUTED;
+        return a;
+    }
+}
+
+static term integer_to_float(lowering *self, term value) {
+    const int bits = GA_MAX(ga_magnitude_bits(value.low), ga_magnitude_bits(value.high));
+    compute(self, &value);
+    emit(self, GA_INTEGER_TO_FLOAT, 0, 0, 0);
+    return computed_float(self, GA_MAX(bits, 1) + (bits > DBL_MANT_DIG), 0, bits > DBL_MANT_DIG);
+}
+
+static void bound_float(lowering *self, term *value, const ga_stats *stats) {
+    const term bounds = stats->top ? computed_float(self, (int)stats->top - GA_EXPONENT_BIAS,
+                                                    (int)stats->bottom - GA_EXPONENT_BIAS, false)
+                                   : (term){CONSTANT};
+    self->possible &= !stats->seen;
+    value->top = bounds.top;
+    value->bottom = bounds.bottom;
+}
+
 static term lower_binary(lowering *self, ga_step step, term a, term b) {
     switch (step.op) {
     case GA_OP_ADD:
@@ -149,12 +238,22 @@ static term choose(lowering *self, term otherwise, term then, term condition) {
                       (then.place == CONSTANT || otherwise.low == 0);
     if (!self->possible)
         return then;
-    return add(self, otherwise, multiply(self, add(self, then, otherwise, -1), condition), 1);
+    term chosen = add(self, otherwise, multiply(self, add(self, then, otherwise, -1), condition), 1);
+    chosen.top = GA_MAX(then.top, otherwise.top);
+    chosen.bottom = GA_MAX(then.bottom, otherwise.bottom);
+    chosen.rough = true;
+    return chosen;
 }
 
 static term constant_of(lowering *self, int kind, ga_value value) {
     self->possible &= value.tag <= GA_MAX_SCALE && (kind != GA_NUMERIC || ga_is_narrow(value));
-    return (term){CONSTANT, 0, value.tag, value.low, value.low};
+    term constant = {CONSTANT, .scale = value.tag, .low = value.low, .high = value.low};
+    if (kind == GA_FLOAT) {
+        ga_stats stats = {0};
+        ga_stats_add(&stats, kind, value);
+        bound_float(self, &constant, &stats);
+    }
+    return constant;
 }
 
 static term find_in_list(lowering *self, ga_step step, term value) {
@@ -168,7 +267,15 @@ static term find_in_list(lowering *self, ga_step step, term value) {
 }
 
 static void lower_unary(lowering *self, ga_step step, term *value) {
-    if (step.op == GA_OP_IN) {
+    if (step.op == GA_OP_TO_FLOAT) {
+        self->possible &= step.mode == 64 && step.kind != GA_NUMERIC;
+        *value = step.kind == GA_INT ? integer_to_float(self, *value) : *value;
+    } else if (step.kind == GA_FLOAT) {
+        self->possible &= step.op == GA_OP_NEGATE;
+        compute(self, value);
+        emit(self, GA_INTEGER_SCALE, 0, 1, INT64_MIN);
+        *value = computed_float(self, value->top, value->bottom, true);
+    } else if (step.op == GA_OP_IN) {
         *value = find_in_list(self, step, *value);
     } else if (step.op == GA_OP_IS_NULL) {
         value->place = value->place == COLUMN ? CONSTANT : value->place;
@@ -188,8 +295,24 @@ static term load(lowering *self, int column) {
     const ga_stats *stats = &self->round->stats[column];
     self->possible &= !self->round->unmeasured[column] && !stats->seen && ga_stats_has_values(stats) &&
                       !ga_stats_are_irregular(stats);
-    return (term){COLUMN, self->same_as[column], ga_bit_length(stats->tags) - 1, ga_stats_min(stats),
-                  ga_stats_max(stats)};
+    term value = {COLUMN,
+                  self->same_as[column],
+                  ga_bit_length(stats->tags) - 1,
+                  ga_stats_min(stats),
+                  ga_stats_max(stats),
+                  .rough = self->rough[column]};
+    if (self->round->kinds[column] == GA_FLOAT)
+        bound_float(self, &value, stats);
+    return value;
+}
+
+static void describe(ga_stats *stats, int kind, term value) {
+    ga_stats_add(stats, kind == GA_FLOAT ? GA_INT : kind, ga_make_value(value.low, value.scale));
+    ga_stats_add(stats, kind == GA_FLOAT ? GA_INT : kind, ga_make_value(value.high, value.scale));
+    if (kind == GA_FLOAT && (value.low || value.high)) {
+        stats->top = (uint64_t)(GA_EXPONENT_BIAS + value.top);
+        stats->bottom = (uint64_t)(GA_EXPONENT_BIAS + value.bottom);
+    }
 }
 
 static void consume(lowering *self, ga_step step, term value) {
@@ -199,8 +322,8 @@ static void consume(lowering *self, ga_step step, term value) {
         self->round->unmeasured[step.index] = false;
         if (!self->possible)
             return;
-        ga_stats_add(stats, step.kind, ga_make_value(value.low, value.scale));
-        ga_stats_add(stats, step.kind, ga_make_value(value.high, value.scale));
+        describe(stats, step.kind, value);
+        self->rough[step.index] = step.kind == GA_FLOAT && value.rough;
         if (value.place == COLUMN) {
             self->same_as[step.index] = (uint8_t)value.column;
             return;
@@ -224,7 +347,7 @@ static void lower_step(lowering *self, ga_step step) {
     self->depth -= ga_op_arguments(step.op);
     term *top = &self->stack[self->depth];
     self->depth += ga_op_pushes(step.op);
-    self->possible &= step.kind != GA_FLOAT && step.kind != GA_UUID;
+    self->possible &= step.kind != GA_UUID;
     if (step.op == GA_OP_LOAD)
         *top = load(self, step.index);
     else if (step.op == GA_OP_CONSTANT)
@@ -234,7 +357,7 @@ static void lower_step(lowering *self, ga_step step) {
     else if (step.op < GA_OP_ADD)
         lower_unary(self, step, top);
     else if (step.op < GA_OP_CASE)
-        *top = lower_binary(self, step, top[0], top[1]);
+        *top = (step.kind == GA_FLOAT ? lower_floats : lower_binary)(self, step, top[0], top[1]);
     else
         *top = choose(self, top[0], top[1], top[2]);
     if (self->possible && has_integer_result(step))
@@ -244,17 +367,15 @@ static void lower_step(lowering *self, ga_step step) {
 
 static void place_column(const lowering *self, int column) {
     ga_rows *rows = &self->round->rows;
-    const ga_stats *stats = &self->round->stats[column];
+    self->round->unmeasured[column] = self->rough[column];
     if (self->same_as[column] != column) {
         for (uint32_t p = 0; p < rows->frame.npieces; p++)
             ga_rows_piece(rows, p)[column] = ga_rows_piece(rows, p)[self->same_as[column]];
         return;
     }
-    ga_column whole = ga_scratch_column(&rows->scratch, ga_rows_padded(rows), false, false);
-    if (ga_stats_min(stats) >= INT32_MIN && ga_stats_max(stats) <= INT32_MAX)
-        whole.width = sizeof(int32_t);
-    whole.tag = (uint8_t)ga_trailing_zeros(stats->tags);
-    ga_rows_set_column(rows, (uint32_t)column, whole);
+    const ga_packing packing = ga_choose_packing(&self->round->stats[column]);
+    char *memory = ga_scratch_take(&rows->scratch, ga_rows_padded(rows) * packing.row_bytes);
+    ga_rows_set_column(rows, (uint32_t)column, ga_packed_column(packing, memory, ga_rows_padded(rows)));
 }
 
 bool ga_evaluate_lowered(ga_round *round, const ga_plan *plan, ga_program program, const ga_value *values) {

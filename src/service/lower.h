@@ -1,14 +1,14 @@
 /*
- * Reduces a row program to plain integer arithmetic, where the statistics of a round's columns prove that
- * this gives the same values: no NULLs, one scale for each numeric, and no overflow. Most reporting queries
- * qualify.
+ * Reduces a row program to plain arithmetic on 64-bit words, where the statistics of a round's columns prove
+ * that this gives the same values: no NULLs, one scale for each numeric, ordinary floats, and no overflow.
+ * Most reporting queries qualify.
  */
 #ifndef GA_LOWER_H
 #define GA_LOWER_H
 
 #include "service/round.h"
 
-/* Does the work of ga_rows_evaluate and returns true, if it can. The computed columns get statistics too. */
+/* Does the work of ga_rows_evaluate and returns true, if it can. Most computed columns get statistics too. */
 bool ga_evaluate_lowered(ga_round *round, const ga_plan *plan, ga_program program, const ga_value *values);
 
 /* It needs the values of lists up to this long. */

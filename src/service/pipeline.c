@@ -111,7 +111,10 @@ static void take_rows(ga_query *query, ga_round *round) {
         ga_groups_add(&query->groups, round, NULL);
     if (plan->keeps_rows || plan->norders) {
         const ga_column_list columns = ga_kept_columns(plan);
-        ga_round_append(&query->kept, round, &columns, ga_round_list_live(round));
+        if (plan->keeps_rows)
+            ga_round_append(&query->kept, round, &columns, ga_round_list_live(round));
+        else
+            ga_round_append_live(&query->kept, round, &columns);
     }
     ga_query_charge(query, GA_STAGE_GROUP, &start);
 }

@@ -145,6 +145,7 @@ void ga_query_rest(ga_query *query) {
     }
     ga_rows_free(&query->pending.rows);
     ga_rows_free(&query->spare.rows);
+    ga_rows_free(&query->picked.rows);
 }
 
 void ga_query_free(ga_query *query) {

@@ -92,7 +92,10 @@ ga_picks ga_round_list_live(ga_round *round) {
     return (ga_picks){args.positions, (uint32_t)count, false};
 }
 
-/* Makes a column for each source in the memory of `to`, and widens the targets' statistics to cover it. */
+/*
+ * Makes a column for each source in the memory of `to`, and widens the targets' statistics to cover it. With
+ * no positions, each row keeps its own.
+ */
 static void gather(ga_round *to, const ga_column_list *targets, ga_round *from, const ga_column_list *sources,
                    ga_picks picks, ga_gather_column *made) {
     const size_t rows = GA_ROUND_UP((size_t)picks.count, GA_TILE_ROWS);
@@ -115,7 +118,7 @@ static void gather(ga_round *to, const ga_column_list *targets, ga_round *from, 
     const ga_gather_args args = {from->rows.frame, picks.positions,
                                  ga_scratch_upload(scratch, made, (size_t)sources->count * sizeof *made),
                                  (uint32_t)sources->count, picks.count};
-    ga_launch(scratch->device, GA_KERNEL_gather, &args, picks.count);
+    ga_launch(scratch->device, picks.positions ? GA_KERNEL_gather : GA_KERNEL_copy_rows, &args, picks.count);
     scratch->taken = taken;
 }
 
@@ -131,16 +134,39 @@ void ga_round_gather(ga_round *to, const ga_column_list *targets, ga_round *from
         ga_rows_set_column(&to->rows, targets->numbers[c], made[c].to);
 }
 
+static void check_room(const ga_round *to, uint64_t rows) {
+    if (ga_rows_padded(&to->rows) + rows > INT32_MAX - GA_TILE_ROWS)
+        ga_fail(GA_CANNOT_RUN, "it keeps more than 2^31 rows for a join or a sort");
+}
+
 void ga_round_append(ga_round *to, ga_round *from, const ga_column_list *columns, ga_picks picks) {
     ga_gather_column made[GA_MAX_FRAME_COLUMNS];
     if (picks.count == 0)
         return;
-    if (ga_rows_padded(&to->rows) + picks.count > INT32_MAX - GA_TILE_ROWS)
-        ga_fail(GA_CANNOT_RUN, "it keeps more than 2^31 rows for a join or a sort");
+    check_room(to, picks.count);
     gather(to, columns, from, columns, picks, made);
     ga_column *piece = ga_rows_add(&to->rows, picks.count);
     for (int c = 0; c < columns->count; c++)
         piece[columns->numbers[c]] = made[c].to;
+}
+
+/* If all rows are live and their tiles are nearly full, the pieces are copied as they are. */
+void ga_round_append_live(ga_round *to, ga_round *from, const ga_column_list *columns) {
+    const ga_rows *rows = &from->rows;
+    const uint64_t padded = ga_rows_padded(rows);
+    if (rows->frame.live || padded >= rows->count + rows->count / 16) {
+        ga_round_append(to, from, columns, ga_round_list_live(from));
+        return;
+    }
+    ga_gather_column made[GA_MAX_FRAME_COLUMNS];
+    check_room(to, padded);
+    gather(to, columns, from, columns, (ga_picks){.count = (uint32_t)padded}, made);
+    for (const ga_piece *source = rows->pieces; source < rows->pieces + rows->frame.npieces; source++) {
+        ga_column *piece = source->rows ? ga_rows_add(&to->rows, source->rows) : NULL;
+        for (int c = 0; piece && c < columns->count; c++)
+            piece[columns->numbers[c]] =
+                ga_column_from(made[c].to, (uint64_t)source->first_tile * GA_TILE_ROWS);
+    }
 }
 
 void ga_round_copy(ga_round *to, ga_round *from, const ga_column_list *columns, ga_picks picks) {

@@ -55,7 +55,10 @@ void ga_round_gather(ga_round *to, const ga_column_list *targets, ga_round *from
 /* Adds those rows of these columns to `to` as one piece. It must have the same columns as `from`. */
 void ga_round_append(ga_round *to, ga_round *from, const ga_column_list *columns, ga_picks picks);
 
-/* Empties `to`, and then does the same. */
+/* Adds the live rows, in any number of pieces. */
+void ga_round_append_live(ga_round *to, ga_round *from, const ga_column_list *columns);
+
+/* Empties `to`, and then appends. */
 void ga_round_copy(ga_round *to, ga_round *from, const ga_column_list *columns, ga_picks picks);
 
 #endif

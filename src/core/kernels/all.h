@@ -13,6 +13,7 @@
 #include "core/kernels/output.h"
 #include "core/kernels/search.h"
 #include "core/kernels/slabs.h"
+#include "core/kernels/shortlist.h"
 #include "core/kernels/text.h"
 
 #endif

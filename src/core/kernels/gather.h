@@ -87,6 +87,24 @@ GA_INLINE void ga_kernel_gather(const ga_gather_args *args, ga_worker *worker) {
     }
 }
 
+GA_INLINE void ga_kernel_copy_rows(const ga_gather_args *args, ga_worker *worker) {
+    ga_tile tile = {0};
+    while (ga_next_frame_tile(worker, &args->frame, &tile)) {
+        for (uint32_t c = 0; c < args->ncolumns; c++) {
+            const ga_column to = args->columns[c].to, from = tile.columns[args->columns[c].from];
+            if (to.high || to.tags) {
+                GA_EACH_ROW (i, tile.count)
+                    ga_column_store(&to, tile.position + GA_AT(i),
+                                    ga_column_value(&from, tile.row + GA_AT(i)));
+            } else {
+                int64_t values[GA_LANE_ROWS];
+                ga_load_low(&from, tile.row, tile.count, 0, values);
+                ga_store_low(&to, (uint32_t)tile.position, tile.count, values);
+            }
+        }
+    }
+}
+
 /* A live row with no match is one of a left join, and makes one row. */
 GA_INLINE void ga_kernel_count_matches(const ga_fan_args *args, ga_worker *worker) {
     ga_tile tile;

@@ -1,5 +1,5 @@
 /*
- * The kernel for programs that service/lower.c has reduced to 64-bit integer arithmetic that cannot fail.
+ * The kernel for programs that service/lower.c has reduced to arithmetic on 64-bit words that cannot fail.
  * With no tags to carry, the value being worked on stays in registers.
  */
 #ifndef GA_KERNELS_INTEGERS_H
@@ -10,14 +10,28 @@
 /* No step reads a stack entry that was not pushed: service/lower.c sees to it. The analyzer cannot tell. */
 /* NOLINTBEGIN(clang-analyzer-core.*) */
 
+#define GA_COMBINE_FLOATS(result)                                                                            \
+    GA_EACH_ROW (i, count) {                                                                                 \
+        const double a = ga_as_double(value[i]), b = ga_as_double(operand[i] ^ step.factor);                 \
+        value[i] = ga_as_bits(result);                                                                       \
+    }
+
 GA_INLINE void ga_integer_combine(ga_integer_step step, int count, int64_t *__restrict__ value,
                                   const int64_t *__restrict__ operand) {
     if (step.op == GA_INTEGER_MULTIPLY) {
         GA_EACH_ROW (i, count)
             value[i] = (int64_t)((uint64_t)value[i] * (uint64_t)operand[i]);
-    } else {
+    } else if (step.op == GA_INTEGER_ADD) {
         GA_EACH_ROW (i, count)
             value[i] = (int64_t)((uint64_t)value[i] + (uint64_t)operand[i] * (uint64_t)step.factor);
+    } else if (step.op == GA_INTEGER_FLOAT_ADD) {
+        GA_COMBINE_FLOATS(a + b)
+    } else if (step.op == GA_INTEGER_FLOAT_MULTIPLY) {
+        GA_COMBINE_FLOATS(a * b)
+    } else if (step.op == GA_INTEGER_FLOAT_LOST) {
+        GA_COMBINE_FLOATS(fma(a, b, -(a * b)))
+    } else {
+        GA_COMBINE_FLOATS(a / b)
     }
 }
 
@@ -57,11 +71,18 @@ GA_INLINE void ga_kernel_evaluate_integers(const ga_integer_args *args, ga_worke
             case GA_INTEGER_STORE:
                 ga_store_low(&tile.columns[step.column], tile.row, count, value);
                 break;
+            case GA_INTEGER_TO_FLOAT:
+                GA_EACH_ROW (i, count)
+                    value[i] = ga_as_bits((double)value[i]);
+                break;
             default:
                 if (step.column == GA_INTEGER_POP) {
                     depth--;
                     GA_EACH_ROW (i, count)
                         operand[i] = stack[depth][i];
+                } else if (step.column == GA_INTEGER_CONSTANT) {
+                    GA_EACH_ROW (i, count)
+                        operand[i] = step.offset;
                 } else {
                     ga_load_low(&tile.columns[step.column], tile.row, count, 0, operand);
                 }
