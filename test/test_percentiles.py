@@ -47,6 +47,12 @@ class Percentiles(ClusterTest):
         self.assertLess(self.sorted_rows(median, where="n < 500000"), ROWS / 8)
         self.assert_offloads(f"SELECT g, run % 2, {median} FROM t GROUP BY CUBE (1, 2)")
 
+    def test_more_bins_than_local_memory_holds(self):
+        rows = 1_100_000 if self.options.device == "cpu" else 250_000
+        self.db.run(f"INSERT INTO t SELECT i, 0, 0, random() FROM generate_series(1, {rows}) i")
+        median = PERCENTILE.format("cont", "0.5", "f")
+        self.assertLess(self.sorted_rows(median, f"i % {rows // 100}"), rows / 4)
+
     def test_values_that_bins_cannot_spread(self):
         for value in (
             "n % 3",

@@ -37,7 +37,7 @@
     X(find_modes, ga_order_args, 256)                                                                        \
     X(list_sample, ga_sample_args, 256)                                                                      \
     X(place_windows, ga_bin_args, 256)                                                                       \
-    X(count_bins, ga_bin_args, 512)                                                                          \
+    X(count_bins, ga_bin_args, 1024)                                                                         \
     X(mark_shortlist, ga_bin_args, 256)                                                                      \
     X(pick, ga_pick_args, 256)                                                                               \
     X(move_groups, ga_move_args, 256)                                                                        \

@@ -111,7 +111,7 @@ static uint32_t find_places(ga_query *query, int order, uint32_t groups, ga_plac
         places->greatest_fraction = GA_MAX(places->greatest_fraction, fraction);
         places->npercentiles += result.function >= GA_RESULT_DISCRETE && result.mode <= GA_LOWER_VALUE;
     }
-    return ga_bins_for(query->kept.rows.count, groups, *places);
+    return ga_bins_for(&query->kept, groups, *places);
 }
 
 static void pick_results(ga_query *query, int order, ga_pick_args *pick, const ga_column *results) {

@@ -16,13 +16,20 @@
 #define LEAST_SAMPLES 16384
 #define LEAST_STRIDE 12
 
-/* On a GPU, local memory comes out of the cache that holds the windows. */
-#define LOCAL_SHARE 7
+/* Local counters for the hot bins, if there is no room for all. */
+#define HOT_BINS 4096
 
-uint32_t ga_bins_for(uint64_t rows, uint32_t groups, ga_places places) {
-    const uint64_t affordable = GA_MIN(GA_MAX(CACHED_BINS / groups, USUAL_GROUP_BINS), MOST_GROUP_BINS);
-    const uint32_t bins = (uint32_t)GA_MIN(rows / groups / LEAST_BIN_ROWS, affordable);
-    return rows >= LEAST_ROWS && bins >= LEAST_GROUP_BINS + 3 * (uint32_t)places.npercentiles ? bins : 0;
+static uint32_t local_counters(const ga_device *device) {
+    return (uint32_t)(device->driver.local_bytes / sizeof(uint32_t));
+}
+
+uint32_t ga_bins_for(const ga_round *rows, uint32_t groups, ga_places places) {
+    const uint32_t percentiles = (uint32_t)places.npercentiles;
+    uint64_t bins = (local_counters(rows->rows.scratch.device) - 1) / groups;
+    if (bins < (uint64_t)USUAL_GROUP_BINS * GA_MAX(percentiles, 1))
+        bins = GA_MAX(CACHED_BINS / groups, USUAL_GROUP_BINS);
+    bins = GA_MIN(GA_MIN(bins, MOST_GROUP_BINS), rows->rows.count / groups / LEAST_BIN_ROWS);
+    return rows->rows.count >= LEAST_ROWS && bins >= LEAST_GROUP_BINS + 3 * percentiles ? (uint32_t)bins : 0;
 }
 
 void ga_set_groups(ga_round *rows, const int32_t *groups) {
@@ -74,11 +81,13 @@ void ga_count_bins(ga_round *rows, ga_round *picked, ga_bin_args *args, ga_place
     args->bins = ga_scratch_take(scratch, ga_rows_padded(&rows->rows) * sizeof(int32_t));
     args->totals = ga_scratch_zeroed(scratch, ((size_t)args->nbins + 2) * sizeof(uint64_t));
     args->wanted = ga_scratch_zeroed(scratch, (size_t)args->nbins + 1);
-    args->local_bins =
-        (uint32_t)GA_MIN(args->nbins + 1, driver->local_bytes / LOCAL_SHARE / (2 * sizeof(uint32_t)));
-    driver->launch(GA_KERNEL_count_bins, args,
-                   (ga_launch_shape){.tiles = args->frame.ntiles,
-                                     .local_bytes = 2 * sizeof(uint32_t) * args->local_bins});
+    const bool all_local = args->nbins < local_counters(scratch->device);
+    args->local_bins = all_local ? args->nbins + 1 : HOT_BINS;
+    driver->launch(
+        GA_KERNEL_count_bins, args,
+        (ga_launch_shape){.tiles = args->frame.ntiles,
+                          .max_blocks = driver->group_blocks,
+                          .local_bytes = sizeof(uint32_t) * args->local_bins * (all_local ? 1 : 2)});
     ga_running_sums(scratch, args->totals, args->nbins + 1);
     ga_set_groups(rows, args->bins);
 }

@@ -15,7 +15,7 @@ typedef struct {
 } ga_places;
 
 /* How many bins each group should have, or 0 if sorting every row is as quick. */
-uint32_t ga_bins_for(uint64_t rows, uint32_t groups, ga_places places);
+uint32_t ga_bins_for(const ga_round *rows, uint32_t groups, ga_places places);
 
 /*
  * Counts `rows`, which has the columns of ga_ordered_column, and replaces their groups by bins. `args` needs

@@ -23,17 +23,17 @@ GA_INLINE void ga_kernel_list_sample(const ga_sample_args *args, ga_worker *work
 }
 
 /* A finite number that never falls as the rank rises. NaN sorts last. */
-GA_INLINE double ga_height(const ga_order_args *order, int64_t low) {
-    const double value = order->kind == GA_FLOAT ? ga_as_double(low) : (double)low;
-    const double capped = GA_MIN(value, 1e300), finite = GA_MAX(capped, -1e300);
-    return order->reversed ? -finite : finite;
+GA_INLINE double ga_height(bool is_float, double sign, int64_t low) {
+    const double value = is_float ? ga_as_double(low) : (double)low, capped = GA_MIN(value, 1e300);
+    return sign * GA_MAX(capped, -1e300);
 }
 
 GA_INLINE double ga_sampled_height(const ga_order_args *sample, ga_run run, double fraction, int side) {
     const double count = run.end - run.first, expected = fraction * count;
     const double place = expected + side * (GA_WINDOW_MARGIN * sqrt(expected * (1 - fraction)) + 2);
     const uint32_t row = sample->rows[run.first + (uint32_t)fmin(fmax(place, 0.0), count - 1)];
-    return ga_height(sample, ga_column_low(&sample->column, row));
+    return ga_height(sample->kind == GA_FLOAT, sample->reversed ? -1 : 1,
+                     ga_column_low(&sample->column, row));
 }
 
 GA_INLINE void ga_kernel_place_windows(const ga_bin_args *args, ga_worker *worker) {
@@ -56,49 +56,69 @@ GA_INLINE void ga_kernel_place_windows(const ga_bin_args *args, ga_worker *worke
 
 GA_INLINE void ga_find_bins(const ga_bin_args *args, const ga_tile *tile, uint32_t *__restrict__ bins) {
     const ga_column *ranks = &tile->columns[GA_ORDERED_RANKS];
-    const double last = args->group_bins - 1;
+    const ga_window *windows = args->windows;
+    const int32_t *groups = args->groups + tile->position;
+    const double last = args->group_bins - 1, sign = args->sample.reversed ? -1 : 1;
+    const bool is_float = args->sample.kind == GA_FLOAT;
     int64_t values[GA_LANE_ROWS];
-    uint8_t tags[GA_LANE_ROWS];
     ga_load_low(ranks, tile->row, tile->count, 0, values);
-    ga_load_tags(ranks, tile->row, tile->count, tags);
     GA_EACH_ROW (i, tile->count) {
-        const ga_window window = args->windows[args->groups[tile->position + GA_AT(i)]];
-        const double above = ga_height(&args->sample, values[i]) - window.low;
-        const double inside = 1 + above * window.scale, bin = above < 0 ? 0 : GA_MIN(inside, last);
-        bins[i] = tags[i] == GA_TAG_NULL ? args->nbins : window.first_bin + (uint32_t)(int32_t)bin;
+        const ga_window window = windows[groups[GA_AT(i)]];
+        const double place = 1 + (ga_height(is_float, sign, values[i]) - window.low) * window.scale;
+        const int64_t capped = ga_as_bits(GA_MIN(place, last));
+
+        /* Half of the rows may be below zero, so that is no place for a branch. */
+        bins[i] = window.first_bin + (uint32_t)(int32_t)ga_as_double(capped & ~(capped >> 63));
+    }
+    if (ranks->tags || ranks->tag == GA_TAG_NULL) {
+        uint8_t tags[GA_LANE_ROWS];
+        ga_load_tags(ranks, tile->row, tile->count, tags);
+        GA_EACH_ROW (i, tile->count)
+            bins[i] = tags[i] == GA_TAG_NULL ? args->nbins : bins[i];
     }
 }
 
 /* A local counter belongs to the first bin that asks for it, as a hot one does. */
+GA_INLINE void ga_count_hot_bins(const ga_bin_args *args, uint32_t *counts, uint32_t *owners, int count,
+                                 const uint32_t *bins) {
+    GA_EACH_ROW (i, count)
+        ga_prefetch(args->totals + bins[i] + 1);
+    GA_EACH_ROW (i, count) {
+        const uint32_t at = (uint32_t)((uint64_t)(bins[i] * 0x9E3779B1u) * args->local_bins >> 32);
+        if (ga_local_claim(&owners[at], bins[i] + 1))
+            ga_local_take(&counts[at]);
+        else
+            ga_atomic_add(args->totals + bins[i] + 1, 1);
+    }
+}
+
 GA_INLINE void ga_kernel_count_bins(const ga_bin_args *args, ga_worker *worker) {
     const uint32_t size = args->local_bins;
-    uint32_t *owners = (uint32_t *)worker->local, *counts = owners + size;
-    for (uint32_t at = worker->thread; at < 2 * size; at += GA_BLOCK_THREADS)
-        owners[at] = 0;
+    const bool all_local = size > args->nbins;
+    uint32_t *counts = (uint32_t *)worker->local, *owners = counts + size;
+    for (uint32_t at = worker->thread; at < (all_local ? size : 2 * size); at += GA_BLOCK_THREADS)
+        counts[at] = 0;
     ga_block_sync();
 
     ga_tile tile = {0};
     while (ga_next_frame_tile(worker, &args->frame, &tile)) {
         uint32_t bins[GA_LANE_ROWS];
+        int32_t *found = args->bins + tile.position;
         ga_find_bins(args, &tile, bins);
-        GA_EACH_ROW (i, tile.count) {
-            args->bins[tile.position + GA_AT(i)] = (int32_t)bins[i];
-            ga_prefetch(args->totals + bins[i] + 1);
-        }
-        GA_EACH_ROW (i, tile.count) {
-            const uint32_t at =
-                args->nbins < size ? bins[i] : (uint32_t)((uint64_t)(bins[i] * 0x9E3779B1u) * size >> 32);
-            if (ga_local_claim(&owners[at], bins[i] + 1))
-                ga_local_take(&counts[at]);
-            else
-                ga_atomic_add(args->totals + bins[i] + 1, 1);
+        GA_EACH_ROW (i, tile.count)
+            found[GA_AT(i)] = (int32_t)bins[i];
+        if (all_local) {
+            GA_EACH_ROW (i, tile.count)
+                ga_local_take(&counts[bins[i]]);
+        } else {
+            ga_count_hot_bins(args, counts, owners, tile.count, bins);
         }
     }
 
     ga_block_sync();
     for (uint32_t at = worker->thread; at < size; at += GA_BLOCK_THREADS)
-        if (owners[at])
-            ga_atomic_add(args->totals + owners[at], counts[at]);
+        if (counts[at])
+            ga_atomic_add(args->totals + (all_local ? at + 1 : owners[at]), counts[at]);
 }
 
 GA_INLINE void ga_kernel_mark_shortlist(const ga_bin_args *args, ga_worker *worker) {
