@@ -37,7 +37,9 @@ class Floats(ClusterTest):
                 self.assert_offloads(f"SELECT i, sum({value})::text FROM t GROUP BY i")
 
     def test_moments(self):
-        for x, y in (("a", "b"), ("b", "i"), ("r", "a * b"), ("big", "i::int8"), ("b * 0", "a")):
+        self.db.run("ALTER TABLE t ADD p float8", "UPDATE t SET p = exp(a / 9)")
+        pairs = ("a", "b"), ("p", "i"), ("r", "a * b"), ("big", "i::int8"), ("b * 0", "a")
+        for x, y in pairs:
             with self.subTest(x=x, y=y):
                 self.assert_offloads(
                     f"""SELECT g, corr({x}, {y}), stddev(({x})::float8)

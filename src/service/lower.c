@@ -157,13 +157,17 @@ static void clear_negative_zero(lowering *self) {
 /* The two parts of ga_float_product. A product of few bits loses nothing. */
 static term exact_product(lowering *self, term a, term b, bool lost) {
     const int top = a.top + b.top, bottom = a.bottom + b.bottom;
-    const term rounded = computed_float(self, top, bottom, a.rough || b.rough);
+    term rounded = computed_float(self, top, bottom, a.rough || b.rough);
     if (lost && top + bottom <= DBL_MANT_DIG && a.place != COMPUTED && b.place != COMPUTED)
         return (term){CONSTANT};
     combine_floats(self, lost ? GA_INTEGER_FLOAT_LOST : GA_INTEGER_FLOAT_MULTIPLY, a, b, false);
     if (lost)
         return computed_float(self, GA_MAX(top - DBL_MANT_DIG, 1 - bottom), bottom, rounded.rough);
     clear_negative_zero(self);
+    if (self->possible && a.low > 0 && b.low > 0) {
+        const double least = ga_as_double((int64_t)a.low) * ga_as_double((int64_t)b.low);
+        rounded.bottom = GA_MIN(bottom, DBL_MANT_DIG - 1 - ilogb(least));
+    }
     return rounded;
 }
 
