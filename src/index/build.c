@@ -76,6 +76,7 @@ IndexBuildResult *ga_build(Relation table, Relation index, IndexInfo *info) {
 
     Build build = {.writer = ga_writer_create(index)};
     build.tokens = ga_tokens_create();
+    build.tokens.rough = true;
     build.row_memory = AllocSetContextCreate(CurrentMemoryContext, "gpuagg row", ALLOCSET_DEFAULT_SIZES);
     start_rows(&build);
     result->heap_tuples = table_index_build_scan(table, index, info, false, true, add_row, &build, NULL);

@@ -34,6 +34,8 @@ typedef struct {
     uint32 value;
 } Pair;
 
+#define DEALT_LENGTHS 255
+
 #define ST_SORT sort_pairs
 #define ST_ELEMENT_TYPE Pair
 #define ST_COMPARE(a, b) (((a)->key > (b)->key) - ((a)->key < (b)->key))
@@ -42,14 +44,25 @@ typedef struct {
 #define ST_DEFINE
 #include "lib/sort_template.h"
 
+/* A few tokens have most of the postings. Those of 32 bits are remembered in a table that needs no probing.
+ */
+#define KNOWN_BITS 15
+#define LEAST_ROWS_TO_KNOW 4096
+
+typedef struct {
+    uint32 token, number;
+} Known;
+
 struct GaBuilder {
     GaWriter *writer;
     MemoryContext memory;
     terms_hash *terms;
+    Known *known;
+    uint32 *last_rows; /* by term: one more than the last row that ga_builder_add_row saw it in */
     Pair *rows;
     uint32 *postings; /* each row's terms; once inverted, each term's rows or slots */
     uint32 nrows, npostings;
-    size_t row_capacity, posting_capacity;
+    size_t term_capacity, row_capacity, posting_capacity;
     uint64 oldest;
     ga_list_layout layout;
 };
@@ -69,6 +82,7 @@ GaBuilder *ga_builder_create(GaWriter *writer) {
     *builder = (GaBuilder){.writer = writer,
                            .memory = memory,
                            .terms = terms_create(memory, 1024, NULL),
+                           .last_rows = MemoryContextAlloc(memory, 0),
                            .rows = MemoryContextAlloc(memory, 0),
                            .postings = MemoryContextAlloc(memory, 0),
                            .oldest = writer->manifest.meta.serial,
@@ -98,20 +112,42 @@ static uint32 reserve_row(GaBuilder *builder, uint64 word) {
     return first;
 }
 
-static inline uint32 number_of(GaBuilder *builder, uint64 token) {
+static pg_noinline uint32 number_of(GaBuilder *builder, uint64 token) {
     Term *term = terms_lookup(builder->terms, token);
     if (unlikely(!term)) {
         bool found;
         term = terms_insert(builder->terms, token, &found);
         term->number = builder->terms->members - 1;
+        builder->last_rows =
+            grow(builder->last_rows, &builder->term_capacity, term->number + 1, sizeof(uint32));
+        builder->last_rows[term->number] = 0;
     }
     return term->number;
 }
 
+/* An empty place in the table looks like token 0. */
+static inline uint32 known_number_of(GaBuilder *builder, uint64 token) {
+    if (!builder->known || token - 1 >= PG_UINT32_MAX)
+        return number_of(builder, token);
+    Known *known = &builder->known[(uint32)token * 0x9E3779B1u >> (32 - KNOWN_BITS)];
+    if (unlikely(known->token != token))
+        *known = (Known){(uint32)token, number_of(builder, token)};
+    return known->number;
+}
+
 void ga_builder_add_row(GaBuilder *builder, uint64 word, const uint64 *tokens) {
-    const uint32 first = reserve_row(builder, word), count = ga_row_word_tokens(word);
-    for (uint32 t = 0; t < count; t++)
-        builder->postings[first + t] = number_of(builder, tokens[t]);
+    const uint32 first = reserve_row(builder, word), count = ga_row_word_tokens(word), row = builder->nrows;
+    const bool repeats = builder->layout == GA_LAYOUT_SLOTS;
+    uint32 *terms = builder->postings + first, kept = 0;
+    if (row == LEAST_ROWS_TO_KNOW)
+        builder->known = MemoryContextAllocZero(builder->memory, sizeof(Known) << KNOWN_BITS);
+    for (uint32 t = 0; t < count; t++) {
+        const uint32 term = terms[kept] = known_number_of(builder, tokens[t]);
+        kept += repeats | (builder->last_rows[term] != row);
+        builder->last_rows[term] = row;
+    }
+    builder->npostings = first + kept;
+    builder->rows[row - 1].key -= ga_key(count - kept, 0);
 }
 
 ga_segment ga_read_segment(Relation index, const GaSegmentEntry *entry, bool whole) {
@@ -216,14 +252,32 @@ static Pair *sorted_tokens(GaBuilder *builder) {
         tokens[term->number] = (Pair){term->token, term->number};
     sort_pairs(tokens, builder->terms->members);
     terms_destroy(builder->terms);
+    pfree(builder->last_rows);
     return tokens;
+}
+
+/* Rows mostly come in order of position, so once they are dealt out by length, the sort only has to check
+ * them. */
+static void sort_rows(GaBuilder *builder) {
+    uint32 starts[DEALT_LENGTHS + 2] = {0};
+    Pair *dealt = palloc(builder->nrows * sizeof *dealt);
+    for (const Pair *row = builder->rows; row < builder->rows + builder->nrows; row++)
+        starts[Min(ga_row_word_length(row->key), DEALT_LENGTHS) + 1]++;
+    for (uint32 length = 0; length < DEALT_LENGTHS; length++)
+        starts[length + 1] += starts[length];
+    for (const Pair *row = builder->rows; row < builder->rows + builder->nrows; row++)
+        dealt[starts[Min(ga_row_word_length(row->key), DEALT_LENGTHS)]++] = *row;
+    pfree(builder->rows);
+    builder->rows = dealt;
+    for (uint32 length = 0, first = 0; length <= DEALT_LENGTHS; first = starts[length++])
+        sort_pairs(dealt + first, starts[length] - first);
 }
 
 /* Sorts the rows, and regroups the postings by term. Term t's then run from starts[t] to starts[t + 1]. */
 static uint32 *invert(GaBuilder *builder, uint32 nterms) {
     uint32 *starts = palloc0((nterms + 2) * sizeof *starts), *next = starts + 1;
+    sort_rows(builder);
     uint32 *inverted = palloc(builder->npostings * sizeof *inverted);
-    sort_pairs(builder->rows, builder->nrows);
     for (uint32 p = 0; p < builder->npostings; p++)
         next[builder->postings[p] + 1]++;
     for (uint32 t = 0; t < nterms; t++)

@@ -8,7 +8,7 @@ typedef struct GaBuilder GaBuilder;
 
 GaBuilder *ga_builder_create(GaWriter *writer);
 
-/* Takes a row's word and its tokens. */
+/* Takes a row's word and its tokens. Those of a set may be in any order, and have repeats. */
 void ga_builder_add_row(GaBuilder *builder, uint64 word, const uint64 *tokens);
 
 /* Takes the segment's rows that are not dead. */

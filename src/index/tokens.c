@@ -11,6 +11,7 @@
 #include "index/handler.h"
 
 #define MAX_INDEXED_MEGABYTES 32
+#define MOST_ROUGH_TOKENS 1024
 
 /* Up to here, counting the words below each one beats a sort, whose branches cannot be predicted. */
 #define FEW_WORDS 48
@@ -118,7 +119,7 @@ void ga_tokenize(GaTokens *tokens, Datum value, Oid type, Oid collation, GaToken
         ga_add_trigrams(tokens, VARDATA_ANY(plain), VARSIZE_ANY_EXHDR(plain));
     else
         add_elements(tokens, plain, collation);
-    if (form == GA_TOKEN_SET)
+    if (form == GA_TOKEN_SET && !(tokens->rough && tokens->count <= MOST_ROUGH_TOKENS))
         ga_make_distinct(tokens, type == TEXTOID);
     check_length(tokens);
     if (plain != DatumGetPointer(value))

@@ -17,6 +17,7 @@ typedef struct {
     uint64 *items; /* distinct and ascending, unless they are a sequence */
     uint32 count, capacity;
     GaTokenForm form;
+    bool rough; /* a small set may be left in any order, and with repeats */
 } GaTokens;
 
 GaTokens ga_tokens_create(void);
