@@ -77,6 +77,11 @@ GA_INLINE void ga_pause() {
 GA_INLINE void ga_prefetch(const void *) {
 }
 
+GA_INLINE void ga_lanes_will_read(const void *address, uint32_t bytes) {
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(static_cast<const char *>(address) + bytes));
+}
+
 // Columns are read one after another, so without this a warp would wait for memory once for each. A tile of
 // the widest column is 16 cache lines, and so each half of the warp takes a column.
 GA_INLINE void ga_prefetch_tile(const ga_worker *worker, const ga_column *columns, uint32_t ncolumns,

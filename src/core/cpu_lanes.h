@@ -83,6 +83,10 @@ GA_INLINE void ga_prefetch(const void *address) {
     __builtin_prefetch(address);
 }
 
+/* Starts fetching a few hundred bytes for all the lanes. One lane alone reads them at once anyway. */
+GA_INLINE void ga_lanes_will_read(const void *address, uint32_t bytes) {
+}
+
 /* Starts fetching the rows that follow these for this worker. A processor does that by itself. */
 GA_INLINE void ga_prefetch_tile(const ga_worker *worker, const ga_column *columns, uint32_t ncolumns,
                                 uint32_t row, uint32_t rows) {

@@ -34,8 +34,11 @@ static bool decodes_to(const ga_list *list, const postings *expected) {
         const uint32_t count = ga_decode_packet(NULL, &packet, rows);
         EXPECT(count == GA_MIN(expected->count - done, GA_PACKET_ROWS));
         EXPECT(memcmp(rows, expected->rows + done, count * sizeof *rows) == 0);
-        EXPECT(ga_list_seek(list, rows[0]) == p && ga_list_seek(list, rows[count - 1]) == p);
-        EXPECT(ga_list_seek(list, rows[count - 1] + 1) == GA_MIN(p + 1, ga_skip_count(list->count)));
+        uint32_t a, b;
+        ga_list_seek(list, rows[0], rows[count - 1], &a, &b);
+        EXPECT(a == p && b == p);
+        ga_list_seek(list, 0, rows[count - 1] + 1, &a, &b);
+        EXPECT(a == 0 && b == GA_MIN(p + 1, ga_skip_count(list->count)));
         done += count;
     }
     return done == expected->count;

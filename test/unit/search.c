@@ -236,8 +236,8 @@ static bool a_full_buffer_is_retried(void) {
 }
 
 /*
- * Every row has the probe's first three tokens, and one has the other five too. Under the bound, only that
- * row's band has any use for the three long lists.
+ * Every row has the probe's first three tokens, and one has the other five too. Under the bound, only the
+ * packets around that row are of any use in the three long lists.
  */
 static bool long_lists_are_read_only_where_they_matter(void) {
     corpus rows = draw_corpus(3 * GA_BAND_ROWS, 0, 0, 1);
@@ -253,7 +253,7 @@ static bool long_lists_are_read_only_where_they_matter(void) {
         checked_search(&(test_search_request){&rows, &probe, 1, 1, 5, .metric = GA_METRIC_JACCARD});
     const uint64_t read = test_device->postings - before;
     EXPECT(found && found[0] == ga_key(0, 50000));
-    EXPECT(read >= 3 * GA_BAND_ROWS && read < 4 * GA_BAND_ROWS);
+    EXPECT(read >= 8 && read < GA_BAND_ROWS / 8);
     corpus_free(&rows);
     return true;
 }

@@ -88,6 +88,10 @@ GA_INLINE uint32_t ga_offer_rows(const ga_hunt *hunt, ga_source source, const ga
     const uint64_t *counters = hunt->local->counters;
     uint64_t unseen = tops << row % per_word * bits;
     for (uint32_t w = row / per_word; w < words; w += GA_BLOCK_THREADS, unseen = tops) {
+        if (!(pass->marks >> w / GA_MARK_WORDS & 1)) {
+            w += (GA_MARK_WORDS - 1 - w % GA_MARK_WORDS) / GA_BLOCK_THREADS * GA_BLOCK_THREADS;
+            continue;
+        }
         for (uint64_t hits = (counters[w] + bias) & unseen; hits; hits &= hits - 1) {
             const uint32_t within = (uint32_t)ga_trailing_zeros(hits) / bits;
             row = w * per_word + within;

@@ -61,7 +61,7 @@ GA_INLINE bool ga_align_band(ga_pass *rows, const ga_worker *worker, const ga_al
         const uint32_t count = GA_MIN(words - done, GA_DIAGONAL_WORDS);
         pass.window = done * per_word;
         pass.rows = count * per_word;
-        if (!ga_count_band(&pass, worker, tokens, ntokens, least) || !ga_any_row_has(&pass, worker, least))
+        if (!ga_count_band(&pass, worker, tokens, ntokens, least))
             continue;
         for (uint32_t row = worker->thread; row < rows->rows; row += GA_BLOCK_THREADS)
             scores[row] = ga_best_diagonal(&pass, pass.counters + row * plan->words,

@@ -78,16 +78,17 @@ GA_INLINE ga_skip ga_list_skip(const ga_list *list, uint32_t number) {
     return ((const ga_skip *)list->packets - ga_skip_count(list->count))[number];
 }
 
-/* The first packet that can hold this row or a later one. */
-GA_INLINE uint32_t ga_list_seek(const ga_list *list, uint32_t row) {
-    uint32_t low = 0, high = ga_skip_count(list->count);
-    while (low < high) {
-        const uint32_t middle = (low + high) / 2;
-        const bool before = ga_list_skip(list, middle).row <= row;
-        low = before ? middle + 1 : low;
-        high = before ? high : middle;
+/* For each of two rows, the first packet that can hold it or a later one. The searches wait for memory
+ * together. */
+GA_INLINE void ga_list_seek(const ga_list *list, uint32_t row_a, uint32_t row_b, uint32_t *packet_a,
+                            uint32_t *packet_b) {
+    uint32_t a = 0, b = 0;
+    for (uint32_t count = ga_skip_count(list->count) + 1; count > 1; count -= count / 2) {
+        a += ga_list_skip(list, a + count / 2 - 1).row <= row_a ? count / 2 : 0;
+        b += ga_list_skip(list, b + count / 2 - 1).row <= row_b ? count / 2 : 0;
     }
-    return low;
+    *packet_a = a;
+    *packet_b = b;
 }
 
 GA_INLINE uint32_t ga_packed_width(uint32_t bytes, uint32_t count) {

@@ -55,10 +55,14 @@ typedef struct {
 
 #define GA_SPANS 64
 
+/* A band's lists are counted in so many steps at most. */
+#define GA_COUNT_STAGES 3
+
 /* A block's local memory. The candidates' keys follow it. */
 typedef struct {
     uint64_t counters[GA_BAND_ROWS / 8];
     ga_span spans[GA_SPANS], ordered[GA_SPANS];
+    uint64_t marks[GA_COUNT_STAGES];
     uint64_t cutoff, postings;
     uint32_t ncandidates;
 } ga_search_local;
