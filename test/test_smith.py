@@ -18,6 +18,9 @@ VIEWS = [
         LATERAL (SELECT name FROM t ORDER BY name <-> f.w LIMIT 2) m WHERE f.id < 20""",
 ]
 
+# The log indents all lines of a statement but the first.
+INTERNAL_ERROR = re.compile(r"ERROR:  XX(?s:.*?)STATEMENT:  (.*(?:\n\t.*)*)")
+
 
 class Smith(SimilarityTest):
     server_settings = {"temp_file_limit": "200MB"}
@@ -53,5 +56,13 @@ class Smith(SimilarityTest):
         self.report(f"{stats['queries']} groupings and {stats['searches']} searches on the device")
         self.assertEqual(self.service_pid(), service)
         self.assertGreater(min(stats["queries"], stats["searches"]), 0)
-        internal = re.findall(r"ERROR:  XX.*", self.cluster.log_text())
-        self.assertEqual(set(internal), set())
+        for sql in INTERNAL_ERROR.findall(self.cluster.log_text()):
+            self.assert_fails_without_gpuagg(sql)
+
+    def assert_fails_without_gpuagg(self, sql):
+        """SQLsmith finds internal errors of PostgreSQL's own too."""
+        self.db.run("BEGIN; SET LOCAL ROLE smith; SET LOCAL gpuagg.mode = off")
+        self.db.run("SET LOCAL enable_indexscan = off; SET LOCAL enable_bitmapscan = off")
+        with self.assert_sqlstate("XX000"):
+            self.db.run(sql)
+        self.db.run("ROLLBACK")
