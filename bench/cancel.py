@@ -1,6 +1,7 @@
 """How soon a cancelled query returns and frees the device, and what long ones cost a short one."""
 
 import contextlib
+import math
 import os
 import signal
 import statistics
@@ -62,9 +63,10 @@ class Interrupter:
 
     def interrupt(self, sql: str, seconds: float, by_timeout: bool) -> tuple[float, float] | None:
         """Milliseconds until the error and until the device is free, unless it ended first."""
-        self.session.set({"statement_timeout": int(seconds * 1000) + 1 if by_timeout else 0})
+        milliseconds = math.ceil(seconds * 1000) if by_timeout else 0
+        sql = f"SET LOCAL statement_timeout = {milliseconds}; {sql}"
         with ThreadPoolExecutor(1) as pool:
-            due = time.perf_counter() + seconds
+            due = time.perf_counter() + milliseconds / 1000
             running = pool.submit(self.session.run, sql)
             if not by_timeout and wait([running], seconds).not_done:
                 due = time.perf_counter()
