@@ -29,6 +29,8 @@ PG_CFLAGS = -std=gnu11 -Wno-declaration-after-statement -MMD -MP $(if $(WERROR),
 SERVICE = gpuagg-service
 SERVICE_OBJS = $(patsubst %.c,%.o,$(filter-out %/no_cuda.c,$(call sources,src/service/*.c)))
 CUDA_OBJS = $(patsubst %.cu,%.o,$(call sources,cuda/*.cu))
+KERNEL_BENCH_OBJS = $(patsubst %.c,%.o,$(call sources,bench/kernels/*.c))
+PEER_OBJS = $(if $(NVCC),bench/kernels/peer.o)
 UNIT_OBJS = $(patsubst %.c,%.o,$(call sources,test/unit/*.c))
 SERVICE_CFLAGS = -std=gnu11 -D_GNU_SOURCE -O3 -g -pthread -ffp-contract=off -fno-strict-aliasing \
 	-fstack-protector-strong -Wall -Wextra -Wno-unused-parameter -Wshadow -Wmissing-prototypes \
@@ -46,8 +48,8 @@ DEVICE_OBJS = $(CUDA_OBJS)
 DEVICE_LIBS = -L$(dir $(realpath $(shell command -v $(NVCC))))../lib64 -lcudart_static -lstdc++ -ldl -lrt
 endif
 
-ALL_OBJS = $(OBJS) $(SERVICE_OBJS) $(UNIT_OBJS) src/service/no_cuda.o $(CUDA_OBJS)
-EXTRA_CLEAN = $(SERVICE) gpuagg-unit $(ALL_OBJS) $(ALL_OBJS:.o=.d)
+ALL_OBJS = $(OBJS) $(SERVICE_OBJS) $(UNIT_OBJS) $(KERNEL_BENCH_OBJS) $(PEER_OBJS) src/service/no_cuda.o $(CUDA_OBJS)
+EXTRA_CLEAN = $(SERVICE) gpuagg-unit gpuagg-kernels $(ALL_OBJS) $(ALL_OBJS:.o=.d)
 
 # Nothing here is worth inlining into JIT-compiled queries.
 override with_llvm = no
@@ -77,17 +79,19 @@ $(shell mkdir -p $(sort $(dir $(ALL_OBJS))))
 
 all: $(SERVICE)
 
-$(SERVICE_OBJS) $(UNIT_OBJS) src/service/no_cuda.o: %.o: %.c
+$(SERVICE_OBJS) $(UNIT_OBJS) $(KERNEL_BENCH_OBJS) src/service/no_cuda.o: %.o: %.c
 	$(CC) $(SERVICE_CFLAGS) -I$(here)/src -MMD -MP -c $< -o $@
 
-$(CUDA_OBJS): %.o: %.cu
+$(CUDA_OBJS) $(PEER_OBJS): %.o: %.cu
 	$(NVCC) $(NVCC_FLAGS) -I$(here)/src -MMD -MP -c $< -o $@
 
 $(SERVICE): $(DEVICE_OBJS) $(SERVICE_OBJS)
 	$(CC) $(SERVICE_CFLAGS) $^ $(DEVICE_LIBS) -lm -o $@
 	$(if $(NVCC),,@echo "gpuagg: nvcc was not found, so this build has the CPU device alone.")
 
-gpuagg-unit: $(UNIT_OBJS) $(DEVICE_OBJS) $(filter-out %/main.o,$(SERVICE_OBJS))
+gpuagg-unit: $(UNIT_OBJS)
+gpuagg-kernels: $(KERNEL_BENCH_OBJS) $(PEER_OBJS)
+gpuagg-unit gpuagg-kernels: $(DEVICE_OBJS) $(filter-out %/main.o,$(SERVICE_OBJS))
 	$(CC) $(SERVICE_CFLAGS) $^ $(DEVICE_LIBS) -lm -o $@
 
 install: install-service

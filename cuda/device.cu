@@ -9,11 +9,15 @@
 
 #include "calls.cuh"
 
-// The search waits on memory and barriers, so it needs 32 warps on a multiprocessor. 0 leaves it to nvcc.
-#define GA_LEAST_BLOCKS(name) (GA_KERNEL_##name == GA_KERNEL_search ? 4 : 0)
+// These wait on memory and barriers, so they need 32 warps on a multiprocessor. 0 leaves it to nvcc.
+#define GA_LEAST_BLOCKS(name, threads)                                                                       \
+    (GA_KERNEL_##name == GA_KERNEL_search || GA_KERNEL_##name == GA_KERNEL_scatter ||                        \
+             GA_KERNEL_##name == GA_KERNEL_survey || GA_KERNEL_##name == GA_KERNEL_locate                    \
+         ? 1024 / (threads)                                                                                  \
+         : 0)
 
 #define GA_DEFINE_KERNEL(name, args_type, threads)                                                           \
-    __global__ void __launch_bounds__(threads, GA_LEAST_BLOCKS(name))                                        \
+    __global__ void __launch_bounds__(threads, GA_LEAST_BLOCKS(name, threads))                               \
         name(const __grid_constant__ args_type args) {                                                       \
         extern __shared__ uint64_t local[];                                                                  \
         ga_worker worker = {threadIdx.x % GA_LANES, threadIdx.x, local, 0};                                  \
@@ -134,7 +138,9 @@ cudaError_t set_up(ga_device_driver *driver) {
     snprintf(driver->name, sizeof driver->name, "%.127s", properties.name);
     driver->memory_bytes = free_bytes / 10 * 9;
     driver->round_rows = GA_MIN(free_bytes / 2048, (size_t)1 << 25);
+    driver->reorder_rows = (uint64_t)properties.multiProcessorCount << 15;
     driver->local_bytes = properties.sharedMemPerBlockOptin;
+    driver->cache_bytes = properties.l2CacheSize / 2; // each half keeps its own copy of what it reads
     driver->group_blocks = properties.multiProcessorCount;
     driver->search_blocks = kernels[GA_KERNEL_search].blocks;
     driver->search_bands = 1;

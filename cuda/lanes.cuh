@@ -135,6 +135,16 @@ GA_INLINE uint64_t ga_lanes_place(const ga_worker *worker, uint64_t *next, bool 
     return place;
 }
 
+#define GA_TEAM 4
+
+GA_INLINE uint32_t ga_team_votes(const ga_worker *worker, bool flag) {
+    return ga_warp().ballot(flag) >> worker->lane / GA_TEAM * GA_TEAM & ((1u << GA_TEAM) - 1);
+}
+
+GA_INLINE uint32_t ga_first_vote(uint32_t votes) {
+    return __ffs(votes | 1u << (GA_TEAM - 1)) - 1;
+}
+
 GA_INLINE auto ga_shared_word(const uint64_t *word) {
     return cuda::atomic_ref<uint64_t, cuda::thread_scope_device>(*const_cast<uint64_t *>(word));
 }
@@ -147,9 +157,17 @@ GA_INLINE uint64_t ga_load_relaxed(const uint64_t *word) {
     return *static_cast<const volatile uint64_t *>(word);
 }
 
+GA_INLINE uint64_t ga_load_cached(const uint64_t *word) {
+    return __ldca(word);
+}
+
+GA_INLINE void ga_store_relaxed(uint64_t *word, uint64_t value) {
+    *static_cast<volatile uint64_t *>(word) = value;
+}
+
 // A non-zero copy in this multiprocessor's cache cannot be stale, which keeps hot keys out of the L2 cache.
 GA_INLINE uint64_t ga_load_set_once(const uint64_t *word) {
-    uint64_t cached = __ldca(word);
+    uint64_t cached = ga_load_cached(word);
     return cached ? cached : ga_load_relaxed(word);
 }
 
@@ -217,6 +235,11 @@ GA_INLINE void ga_lanes_read_words(const ga_worker *worker, const uint64_t *from
     __syncwarp();
 }
 
+GA_INLINE uint64_t ga_claim_word(uint64_t *word, uint64_t value) {
+    __builtin_assume(__isGlobal(word));
+    return atomicCAS(ga_native(word), 0, value);
+}
+
 GA_INLINE uint64_t ga_fetch_add(uint64_t *word, uint64_t amount) {
     return atomicAdd(ga_native(word), amount);
 }
@@ -267,18 +290,23 @@ GA_INLINE void ga_local_increment(uint64_t *counters, uint32_t at, uint32_t bits
               __funnelshift_l(0, wanted, at * bits));
 }
 
-GA_INLINE uint32_t ga_local_take(uint32_t *next) {
+GA_INLINE uint32_t ga_local_reserve(uint32_t *next, uint32_t count) {
     __builtin_assume(__isShared(next));
-    return atomicAdd(next, 1u);
+    return atomicAdd(next, count);
 }
+
+#define ga_local_take(next) ga_local_reserve(next, 1)
 
 GA_INLINE void ga_local_max(uint64_t *word, uint64_t value) {
     __builtin_assume(__isShared(word));
     atomicMax(ga_native(word), value);
 }
 
-GA_INLINE bool ga_local_claim(uint32_t *word, uint32_t owner) {
-    uint32_t found = atomicCAS(word, 0u, owner);
+GA_INLINE bool ga_local_claim(uint64_t *word, uint64_t owner) {
+    __builtin_assume(__isShared(word));
+    uint64_t found = ga_load_relaxed(word);
+    if (found == 0)
+        found = atomicCAS(ga_native(word), 0, owner);
     return found == 0 || found == owner;
 }
 

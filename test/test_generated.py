@@ -4,7 +4,7 @@ import collections
 
 from test.generator import Generator
 from test.harness.answers import query_in_mode, workers_launched
-from test.harness.case import ClusterTest, workers
+from test.harness.case import PROBES, STRATEGIES, ClusterTest, workers
 from test.harness.session import SqlError
 
 EVIDENCE = ["Streamed Rows", "Resident Rows", "Table Growths", "Top N", "Device Having"]
@@ -26,6 +26,8 @@ class GeneratedTest(ClusterTest):
             settings = {
                 **workers(generator.random.choice([0, 0, 0, 1, 3])),
                 "gpuagg.batch_rows": generator.random.choice(batch_sizes),
+                "gpuagg.strategy": generator.random.choice(["auto"] * 3 + list(STRATEGIES)),
+                "gpuagg.probe": generator.random.choice(["auto", *PROBES]),
                 "gpuagg.initial_groups": generator.random.choice([0, 0, 1, 50]),
                 "gpuagg.residency": generator.random.choice(residency),
                 **generator.settings(),

@@ -1,49 +1,76 @@
 """Key distributions and result shapes that each take their own path on the device."""
 
-from test.harness.answers import query_in_mode
-from test.harness.case import ClusterTest
+import itertools
 
-AGGREGATES = "count(*), count(v), sum(v), min(v), max(f), sum(f), avg(n)"
+from test.harness.answers import difference, query_in_mode
+from test.harness.case import PROBES, STRATEGIES, ClusterTest
+from test.harness.install import CORES
+
+# The second needs no count of rows.
+AGGREGATES = ["count(*), count(v), sum(v), min(v), max(f), sum(f), avg(n)", "sum(n), max(n)"]
+
+# gpuagg.residency and gpuagg.initial_groups
+FEEDS = [("off", 0), ("off", 1), ("on", 0), ("on", 1), ("on", 0)]
 
 
 class Kernels(ClusterTest):
-    def check(self, keys, groups):
-        """Groups 40,000 rows by expressions of the row number i: streamed, resident, growing."""
+    def check(self, keys, groups, dense=False):
+        """Groups 20,000 rows by expressions of the row number i, in every way that there is."""
         names = ", ".join(f"k{n}" for n in range(len(keys)))
         self.db.run(
             f"""CREATE TABLE t ({names}, v, f, n) AS
                 SELECT {", ".join(keys)}, nullif(i % 1000, 3), (i % 64 / 8.0)::float8, i * 0.01
-                FROM generate_series(0, 39999) i""",
+                FROM generate_series(0, 19999) i""",
             "VACUUM ANALYZE t",
         )
-        sql = f"SELECT {names}, {AGGREGATES} FROM t GROUP BY {names}"
-        for residency, initial in (("off", 0), ("off", 1), ("on", 0)):
-            self.db.set({"gpuagg.residency": residency, "gpuagg.initial_groups": initial})
-            self.db.set({"gpuagg.batch_rows": 9000})
-            node = self.assert_offloads(sql)
-            self.assertEqual(node["Groups"], groups)
-            self.assertEqual(node["Resident Rows" if residency == "on" else "Streamed Rows"], 40000)
+        queries = [f"SELECT {names}, {each} FROM t GROUP BY {names}" for each in AGGREGATES]
+        wanted = {sql: query_in_mode(self.db, "off", sql) for sql in queries}
+        others = zip(itertools.cycle(PROBES), itertools.cycle(FEEDS))
+        for sql, strategy in itertools.product(queries, ["auto", *STRATEGIES]):
+            probe, (residency, initial) = next(others)
+            settings = {"strategy": strategy, "probe": probe, "batch_rows": 4500}
+            settings |= {"residency": residency, "initial_groups": initial}
+            self.db.set({f"gpuagg.{name}": value for name, value in settings.items()})
+            with self.subTest(sql=sql, **settings):
+                self.assertIsNone(difference(wanted[sql], query_in_mode(self.db, "require", sql)))
+                node = self.offloaded_node(sql)
+                self.assertEqual(node["Groups"], groups)
+                self.assertEqual(node["Resident Rows"] + node["Streamed Rows"], 20000)
+                self.assertEqual(node["Resident Rows"] > 0, residency == "on")
+                if strategy != "auto" and (dense or strategy != "direct") and groups > 1:
+                    self.assertEqual(node["Strategy"], STRATEGIES[strategy])
+                if strategy == "hash" and groups > 1:
+                    self.assertEqual(node["Probe"], PROBES[probe])
 
     def test_one_group(self):
         self.check(["7"], 1)
 
     def test_few_dense_groups(self):
-        self.check(["i % 100"], 100)
+        self.check(["i % 100"], 100, dense=True)
 
     def test_more_groups_than_shared_memory_holds(self):
-        self.check(["i % 9000"], 9000)
+        self.check(["i % 9000"], 9000, dense=True)
 
     def test_hot_key_among_many(self):
-        self.check(["CASE WHEN i % 10 = 0 THEN i * 50021::int8 ELSE -1 END"], 4001)
+        self.check(["CASE WHEN i % 10 = 0 THEN i * 50021::int8 ELSE -1 END"], 2001)
 
     def test_keys_that_differ_only_in_high_bits(self):
         self.check(["(i % 5000)::int8 << 50"], 5000)
 
+    def test_every_64_bit_key(self):
+        self.check(["CASE WHEN i % 7 < 4 THEN i % 7 - 2 ELSE hashint8extended(i % 700, 1) END"], 304)
+
+    def test_float_keys(self):
+        self.check(["(i % 900 - 450) / 7::float8"], 900)
+
+    def test_rows_in_order_of_key(self):
+        self.check(["i / 150 * 1000003::int8"], 134)
+
     def test_packed_keys_with_nulls(self):
-        self.check(["nullif(i % 7, 0)", "(i % 11 - 1)::int2", "i % 2 = 0"], 154)
+        self.check(["nullif(i % 7, 0)", "(i % 11 - 1)::int2", "i % 2 = 0"], 154, dense=True)
 
     def test_unique_wide_keys(self):
-        self.check(["md5(i::text)::uuid", "i::int8 * i", "'row ' || i"], 40000)
+        self.check(["md5(i::text)::uuid", "i::int8 * i", "'row ' || i"], 20000)
 
     def test_text_keys(self):
         self.check(["repeat('ab', i % 20) || i % 3000"], 3000)
@@ -54,6 +81,38 @@ class Kernels(ClusterTest):
         node = self.assert_offloads("SELECT k, count(*) FROM t GROUP BY k")
         self.assertGreater(node["Table Growths"], 0)
         self.assertGreaterEqual(node["Batches"], 40)
+
+
+class Strategies(ClusterTest):
+    """What is chosen from the data, when the planner's estimate is right and when it is not."""
+
+    def strategy(self, key, believed):
+        cpu = self.options.device == "cpu"
+        self.db.run(
+            f"""CREATE TABLE t AS SELECT {key} k, i % 9 v
+                FROM generate_series(1::int8, {max(CORES << 15, 1 << 19) if cpu else 5 << 20}) i""",
+            f"ALTER TABLE t ALTER k SET (n_distinct = {believed})",
+            "VACUUM ANALYZE t",
+            "SELECT gpuagg_prewarm('t')",
+        )
+        sql = "SELECT k, sum(v), count(*) FROM t GROUP BY k ORDER BY 2 DESC, 1 LIMIT 20"
+        return self.assert_offloads(sql, ordered=True)
+
+    def test_many_groups_are_partitioned(self):
+        node = self.strategy("hashint8(i % 100000)", 100000)
+        self.assertEqual((node["Strategy"], node["Table Growths"]), (STRATEGIES["partition"], 0))
+
+    def test_changes_course_when_there_are_far_more(self):
+        node = self.strategy("hashint8(i % 100000)", 10)
+        self.assertEqual((node["Strategy"], node["Table Growths"]), (STRATEGIES["partition"], 1))
+
+    def test_changes_course_when_there_are_far_fewer(self):
+        node = self.strategy("hashint8(i % 100)", 100000)
+        self.assertEqual(node["Strategy"], STRATEGIES["shared"])
+
+    def test_rows_in_order_are_not_partitioned(self):
+        node = self.strategy("hashint8(i / 11)", 60000)
+        self.assertEqual(node["Strategy"], STRATEGIES["shared"])
 
 
 class TopN(ClusterTest):

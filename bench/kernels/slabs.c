@@ -5,11 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "bench.h"
 #include "service/slabs.h"
-
-#define RUNS 5
-
-void bench_slabs(ga_device *device, unsigned log2_pairs);
 
 typedef enum {
     BUILD,
@@ -86,30 +83,25 @@ static void check(ga_device *device, const trial *of) {
     free(found);
 }
 
-static int compare_times(const void *left, const void *right) {
-    return (*(const uint64_t *)left > *(const uint64_t *)right) -
-           (*(const uint64_t *)left < *(const uint64_t *)right);
-}
-
 /* The answers are checked in the last run. A growing table starts with a quarter of the buckets. */
 static void measure(ga_device *device, const trial *trials, ga_slab_reading reading, double *rates) {
     const uint32_t pairs = trials[BUILD].batch.count;
-    uint64_t times[WORKLOADS][RUNS];
+    double times[WORKLOADS][BENCH_RUNS];
     ga_scratch scratch = {.device = device};
-    for (int run = 0; run < RUNS; run++) {
+    for (int run = 0; run < BENCH_RUNS; run++) {
         ga_slabs table;
         ga_slabs_create(&table, device, pairs, false);
         table.reading = reading;
         for (workload kind = BUILD; kind <= MIXED; kind++)
-            times[kind][run] = time_batch(&table, &trials[kind], &scratch);
-        for (workload kind = HITS; kind <= MIXED && run == RUNS - 1; kind++)
+            times[kind][run] = (double)time_batch(&table, &trials[kind], &scratch);
+        for (workload kind = HITS; kind <= MIXED && run == BENCH_RUNS - 1; kind++)
             check(device, &trials[kind]);
         ga_slabs_free(&table);
 
         ga_slabs_create(&table, device, pairs / 4, false);
         table.reading = reading;
-        times[GROWING][run] = time_batch(&table, &trials[BUILD], &scratch);
-        if (run == RUNS - 1) {
+        times[GROWING][run] = (double)time_batch(&table, &trials[BUILD], &scratch);
+        if (run == BENCH_RUNS - 1) {
             time_batch(&table, &trials[HITS], &scratch);
             check(device, &trials[HITS]);
         }
@@ -117,8 +109,7 @@ static void measure(ga_device *device, const trial *trials, ga_slab_reading read
     }
     ga_scratch_free(&scratch);
     for (workload kind = BUILD; kind < WORKLOADS; kind++) {
-        qsort(times[kind], RUNS, sizeof **times, compare_times);
-        rates[kind] = (kind == MIXED ? trials[MIXED].batch.count : pairs) / (double)times[kind][RUNS / 2];
+        rates[kind] = (kind == MIXED ? trials[MIXED].batch.count : pairs) / bench_median(times[kind]);
     }
 }
 

@@ -124,6 +124,18 @@ GA_INLINE uint64_t ga_lanes_place(const ga_worker *worker, uint64_t *next, bool 
     return place;
 }
 
+/* Among a team of neighbouring lanes: a bit for each one's flag. */
+#define GA_TEAM 1
+
+GA_INLINE uint32_t ga_team_votes(const ga_worker *worker, bool flag) {
+    return flag;
+}
+
+/* The first member that voted, or any if none did. */
+GA_INLINE uint32_t ga_first_vote(uint32_t votes) {
+    return 0;
+}
+
 /* Among all threads. */
 
 GA_INLINE uint64_t ga_load_relaxed(const uint64_t *word) {
@@ -132,6 +144,13 @@ GA_INLINE uint64_t ga_load_relaxed(const uint64_t *word) {
 
 /* For a word that changes only once, from zero. */
 #define ga_load_set_once ga_load_relaxed
+
+/* The same, but it may give zero after the change. */
+#define ga_load_cached ga_load_relaxed
+
+GA_INLINE void ga_store_relaxed(uint64_t *word, uint64_t value) {
+    __atomic_store_n(word, value, __ATOMIC_RELAXED);
+}
 
 GA_INLINE uint64_t ga_load_acquire(const uint64_t *word) {
     return __atomic_load_n(word, __ATOMIC_ACQUIRE);
@@ -170,6 +189,12 @@ GA_INLINE void ga_lanes_read_words(const ga_worker *worker, const uint64_t *from
                                    uint64_t *words) {
     if (from)
         ga_read_words(from, count, words);
+}
+
+/* Sets a word that is zero, and returns what it held. It orders nothing else. */
+GA_INLINE uint64_t ga_claim_word(uint64_t *word, uint64_t value) {
+    const uint64_t found = ga_load_relaxed(word);
+    return found ? found : ga_compare_swap(word, 0, value);
 }
 
 GA_INLINE uint64_t ga_fetch_add(uint64_t *word, uint64_t amount) {
@@ -218,17 +243,19 @@ GA_INLINE void ga_local_increment(uint64_t *counters, uint32_t at, uint32_t bits
         ((uint32_t *)counters)[at]++;
 }
 
-/* Adds one, and returns what the word held. */
-GA_INLINE uint32_t ga_local_take(uint32_t *next) {
-    return (*next)++;
+/* Adds to a word, and returns what it held. */
+GA_INLINE uint32_t ga_local_reserve(uint32_t *next, uint32_t count) {
+    return (*next += count) - count;
 }
+
+#define ga_local_take(next) ga_local_reserve(next, 1)
 
 GA_INLINE void ga_local_max(uint64_t *word, uint64_t value) {
     *word = GA_MAX(*word, value);
 }
 
 /* Whether the word holds `owner`, which it is set to if it was zero. */
-GA_INLINE bool ga_local_claim(uint32_t *word, uint32_t owner) {
+GA_INLINE bool ga_local_claim(uint64_t *word, uint64_t owner) {
     if (*word == 0)
         *word = owner;
     return *word == owner;

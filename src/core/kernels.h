@@ -24,6 +24,9 @@
     X(group_direct, ga_group_args, 1024)                                                                     \
     X(group_hash, ga_group_args, 1024)                                                                       \
     X(group_any, ga_group_args, 1024)                                                                        \
+    X(survey, ga_reorder_args, 512)                                                                          \
+    X(scatter, ga_reorder_args, 512)                                                                         \
+    X(sort_keys, ga_reorder_args, 256)                                                                       \
     X(enrol, ga_enrol_args, 1024)                                                                            \
     X(fill_sieve, ga_sieve_args, 256)                                                                        \
     X(locate, ga_locate_args, 256)                                                                           \
@@ -164,28 +167,84 @@ typedef enum {
 } ga_group_method;
 
 typedef struct {
-    uint64_t next_tile, groups;
+    uint64_t next; /* run, or tile */
+    uint64_t added, stopped;
 } ga_progress;
 
-/*
- * Each block of threads sums into its own local table, with `copies` slots per group so that lanes rarely
- * meet. It mirrors the whole table (group_local), or holds the groups that came first, as hot ones do.
- */
+/* A block's local table has `copies` slots for each group, so that lanes rarely meet. */
+typedef struct {
+    uint32_t slots, copies;
+    uint32_t names, attempts; /* how many places a name may try */
+    uint32_t hot_slots;       /* one for each thread, or none */
+} ga_local_shape;
+
+/* Rows that are filtered out go to spare slots after those, one per lane. Then come the hot slots. */
+#define GA_SPARE_SLOTS 32
+
 typedef struct {
     ga_frame frame;
     uint64_t *table;
-    ga_progress *progress; /* group_hash starts no tile once there are more than group_limit groups */
-    uint64_t group_limit;
-    uint32_t local_slots, copies;
+    ga_progress *progress;
+
+    /* By tile, or NULL if the table cannot fill. Else no tile is started once more than `room` groups are
+     * added. */
+    uint8_t *done;
+    uint64_t room;
+    bool resumes;
+
+    /* Blocks take runs of tiles and flush after each; or lanes take tiles `in_order`; or each block has its
+     * share. */
+    const uint32_t *runs; /* the first tile of each, and the end */
+    uint32_t nruns;
+    bool in_order;
+
+    ga_local_shape local;
     ga_group_method method;
     ga_layout layout;
 } ga_group_args;
 
-/* Rows that are filtered out go to spare slots at the end of the local table, one per lane. */
-#define GA_SPARE_SLOTS 32
+#define GA_PART_BITS 10
+#define GA_MOST_PARTS (1 << GA_PART_BITS)
+#define GA_CELL_BITS 18
 
-static inline size_t ga_local_slot_bytes(const ga_layout *layout) {
-    return layout->state_words * sizeof(uint64_t) + sizeof(uint32_t);
+typedef struct {
+    uint64_t rows[GA_MOST_PARTS];
+    uint64_t filled;         /* cells that a sampled key hashes to */
+    uint64_t pairs, repeats; /* of neighbouring rows: those looked at, and those with one key */
+} ga_survey;
+
+typedef enum {
+    GA_LOW_WORDS,
+    GA_HIGH_WORDS,
+    GA_TAGS
+} ga_column_plane;
+
+typedef struct {
+    ga_column to; /* the plane, as the low words of a column */
+    uint32_t column;
+    ga_column_plane plane;
+} ga_scattered_plane;
+
+typedef struct {
+    ga_group_args group; /* for the rows, which of them are done, and the keys */
+    uint64_t stretch;    /* 0 for a hash table */
+    uint32_t bits;       /* of a part's number, or of a key to sort by */
+
+    ga_survey *survey;
+    uint64_t *cells;
+    uint32_t sample_mask;
+
+    uint64_t *cursors; /* the next row of each part */
+    const ga_scattered_plane *planes;
+    uint32_t nplanes, staged_tiles;
+
+    uint64_t *keys;
+    uint32_t *rows;
+} ga_reorder_args;
+
+static inline size_t ga_scatter_local_bytes(size_t tiles, size_t parts) {
+    return tiles * GA_TILE_ROWS * (sizeof(int64_t) + 2 * sizeof(uint16_t)) +
+           (2 * parts + 1) * sizeof(uint32_t);
 }
 
 typedef struct {
@@ -233,16 +292,22 @@ typedef struct {
     ga_layout layout;
 } ga_sieve_args;
 
+typedef enum {
+    GA_FIND_NOTE, /* what enrol noted for the key */
+    GA_FIND_SLOT,
+    GA_ERASE /* finds the note and clears it. The key keeps its slot, and can be enrolled again. */
+} ga_lookup;
+
 /* Looks up each live row's key. Both outputs are by position, and cover whole tiles. */
 typedef struct {
     ga_frame frame;
     const uint64_t *table;
-    int32_t *found;  /* what enrol noted for the key, or its slot if `by_slot`; else -1 */
+    int32_t *found;  /* -1 for a key that is not there */
     uint8_t *live;   /* if wanted: the rows to `keep` */
     ga_tally *tally; /* counts those */
     ga_sieve sieve;
     ga_keep keep;
-    bool by_slot;
+    ga_lookup action;
     bool plain; /* the keys are, and so are these rows' values, at the same scales */
     ga_layout layout;
 } ga_locate_args;

@@ -2,7 +2,8 @@
  * The shape of a group table. It is fitted to the values seen so far, and the table is rebuilt when new rows
  * do not fit it.
  *
- * A slot is its key words, then its state words. State word 0 counts the group's rows. Every state word
+ * A slot is its key words, then its state words. State word 0 counts the group's rows, or if nothing needs
+ * that count, is only other than zero. Every state word
  * starts at zero and merges by addition, unsigned maximum, OR or XOR, so the result does not depend on the
  * order of rows.
  */
@@ -11,13 +12,14 @@
 
 #include "core/column.h"
 #include "core/plan.h"
+#include "core/strategy.h"
 
 #define GA_MAX_KEY_WORDS 40
 
 /*
  * Each key is a digit of a mixed-radix number. The first `marks` digit values stand for NULL and the numeric
  * specials, and the rest for base, base + 1 and so on. A value with too wide a range has one digit value
- * only, and one or two words of its own.
+ * only, and one or two words of its own. If it is the only key and has no marks, its word is the first.
  */
 typedef struct {
     int64_t base;
@@ -41,7 +43,9 @@ typedef struct {
 } ga_cells;
 
 typedef struct {
-    uint32_t slots;
+    uint64_t seed;  /* of the hash */
+    uint32_t slots; /* in a hash table: whole windows, and one more for the key that would look empty */
+    uint8_t probing, counts_rows;
     uint16_t key_words; /* 0 if the key is the slot number */
     uint16_t add_end;   /* state words before this one merge by addition, */
     uint16_t max_end;   /* then come single maximums, */
@@ -65,15 +69,20 @@ GA_INLINE uint32_t ga_slot_words(const ga_layout *layout) {
     return (uint32_t)layout->key_words + layout->state_words;
 }
 
-/*
- * Where the search for a key starts. Groups leave a table in this order, and may come back as input. Each
- * size of table has its own hash, or the first of those would all crowd into one end of a smaller table.
+/* A hash table's slots are probed this many at a time. */
+#define GA_WINDOW 4
+
+GA_INLINE uint64_t ga_hash_key(uint64_t seed, const uint64_t *key, int words) {
+    for (int w = 0; w < words; w++)
+        seed = ga_hash_word(seed, key[w]);
+    return seed;
+}
+
+/* Where the search for a key starts. It rises with the hash, so rows in that order go through the table once.
  */
 GA_INLINE uint32_t ga_home_slot(const ga_layout *layout, const uint64_t *key, int words) {
-    uint64_t hash = layout->slots;
-    for (int w = 0; w < words; w++)
-        hash = ga_hash_word(hash, key[w]);
-    return ga_hash_range(hash, layout->slots);
+    const uint32_t last = layout->slots - 1;
+    return key[0] == UINT64_MAX ? last : ga_hash_range(ga_hash_key(layout->seed, key, words), last);
 }
 
 /* `key` must start out as zeros. */
@@ -121,14 +130,15 @@ GA_INLINE bool ga_key_covers(const ga_layout *layout, int k, ga_value *value) {
 /* `first_word` stands in for key[0], which a table stores in its own way. */
 GA_INLINE ga_value ga_key_decode(const ga_layout *layout, int k, uint64_t first_word, const uint64_t *key) {
     const ga_key_field *field = &layout->keys[k];
-    uint64_t word = field->word ? key[field->word] : first_word;
+    uint64_t word = field->radix == 1 ? 0 : field->word ? key[field->word] : first_word;
     uint64_t digit = (word | field->stride | field->radix) >> 32
                          ? word / field->stride % field->radix
                          : (uint32_t)word / (uint32_t)field->stride % (uint32_t)field->radix;
     if (digit < field->marks)
         return ga_make_value(0, GA_TAG_NULL - (int)digit);
-    int64_t low =
-        (int64_t)(field->own_words ? key[field->own_word] : (uint64_t)field->base + digit - field->marks);
+    int64_t low = (int64_t)((uint64_t)field->base + digit - field->marks);
+    if (field->own_words)
+        low = (int64_t)(field->own_word ? key[field->own_word] : first_word);
     ga_value value = {low, field->own_words == 2 ? (int64_t)key[field->own_word + 1] : low >> 63,
                       layout->cells[field->operand].scale};
     return value;

@@ -60,6 +60,7 @@ typedef struct {
         wait_microseconds;
     int device;
     ga_strategy strategy;
+    ga_probing probing;
     ga_message failure; /* the last that led to a fallback */
 } GaAggState;
 

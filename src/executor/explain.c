@@ -59,10 +59,13 @@ static void explain_run(const GaAggState *state, ExplainState *explain) {
 }
 
 void ga_explain_agg(CustomScanState *node, List *ancestors, ExplainState *explain) {
-    static const char *const strategies[] = {[GA_STRATEGY_AUTO] = "chosen at run time",
-                                             [GA_STRATEGY_SHARED] = "shared-memory table",
-                                             [GA_STRATEGY_DIRECT] = "direct index",
-                                             [GA_STRATEGY_HASH] = "hash table"};
+    static const char *const strategies[] = {
+        [GA_STRATEGY_AUTO] = "chosen at run time",       [GA_STRATEGY_SHARED] = "shared-memory table",
+        [GA_STRATEGY_DIRECT] = "direct index",           [GA_STRATEGY_HASH] = "hash table",
+        [GA_STRATEGY_PARTITION] = "partition then hash", [GA_STRATEGY_SORT] = "sort then reduce"};
+    static const char *const probings[] = {[GA_PROBING_LINEAR] = "linear",
+                                           [GA_PROBING_QUADRATIC] = "quadratic",
+                                           [GA_PROBING_DOUBLE] = "double hashing"};
     const GaAggState *state = (GaAggState *)node;
     const CustomScan *scan = (CustomScan *)node->ss.ps.plan;
     const ga_plan *plan = state->plan;
@@ -79,6 +82,8 @@ void ga_explain_agg(CustomScanState *node, List *ancestors, ExplainState *explai
     if (joins)
         ExplainPropertyList("Joins", joins, explain);
     ExplainPropertyText("Strategy", strategies[state->strategy], explain);
+    if (state->probing)
+        ExplainPropertyText("Probe", probings[state->probing], explain);
     ga_explain_expressions(node, "Device Having", list_copy_tail(scan->custom_exprs, state->nconstants), true,
                            ancestors, explain);
     if (plan->nsort_keys)

@@ -229,7 +229,8 @@ static bool try_jobs(Run *run) {
     for (run->job = state->jobs; run->job < state->jobs + state->njobs; run->job++)
         if (state->connection->failed || !run_job(run, &summary))
             return false;
-    state->strategy = Min(summary.number, GA_STRATEGY_HASH);
+    state->strategy = Min(summary.number, GA_STRATEGIES - 1);
+    state->probing = Min(summary.value, GA_PROBINGS - 1);
     ga_start_reading(state, summary.summary.returned_groups);
     return !state->connection->failed;
 }

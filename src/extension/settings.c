@@ -32,6 +32,20 @@ static const struct config_enum_entry devices[] = {{"auto", GA_DEVICE_AUTO, fals
                                                    {"cpu", GA_DEVICE_CPU, false},
                                                    {NULL, 0, false}};
 
+static const struct config_enum_entry strategies[] = {{"auto", GA_STRATEGY_AUTO, false},
+                                                      {"shared", GA_STRATEGY_SHARED, false},
+                                                      {"direct", GA_STRATEGY_DIRECT, false},
+                                                      {"hash", GA_STRATEGY_HASH, false},
+                                                      {"partition", GA_STRATEGY_PARTITION, false},
+                                                      {"sort", GA_STRATEGY_SORT, false},
+                                                      {NULL, 0, false}};
+
+static const struct config_enum_entry probings[] = {{"auto", GA_PROBING_AUTO, false},
+                                                    {"linear", GA_PROBING_LINEAR, false},
+                                                    {"quadratic", GA_PROBING_QUADRATIC, false},
+                                                    {"double", GA_PROBING_DOUBLE, false},
+                                                    {NULL, 0, false}};
+
 static const struct config_enum_entry faults[] = {{"none", GA_FAULT_NONE, false},
                                                   {"no_memory", GA_FAULT_NO_MEMORY, false},
                                                   {"exit", GA_FAULT_EXIT, false},
@@ -68,6 +82,12 @@ void ga_define_settings(void) {
                              NULL, NULL);
     DefineCustomBoolVariable("gpuagg.residency", "Lets queries use and fill the cache of resident columns.",
                              NULL, &ga_settings.residency, true, PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
+    DefineCustomEnumVariable("gpuagg.strategy", "Forces a way of grouping rows on the device.", NULL,
+                             &ga_settings.tuning.strategy, GA_STRATEGY_AUTO, strategies, PGC_USERSET,
+                             GUC_EXPLAIN, NULL, NULL, NULL);
+    DefineCustomEnumVariable("gpuagg.probe", "Forces a way of probing the device's hash tables.", NULL,
+                             &ga_settings.tuning.probing, GA_PROBING_AUTO, probings, PGC_USERSET, GUC_EXPLAIN,
+                             NULL, NULL, NULL);
     define_int("gpuagg.gpu", "Sets the number of the CUDA device that the service opens when it starts.",
                &ga_settings.gpu, 0, 1023, PGC_SIGHUP, 0);
     define_int("gpuagg.memory_limit", "Sets the most memory that each device may use; -1 is automatic.",

@@ -15,6 +15,7 @@
 
 /* A local table should stay in a core's own cache. */
 #define LOCAL_BYTES ((size_t)1 << 20)
+#define CACHE_BYTES ((size_t)4 << 20)
 #define HUGE_PAGE ((size_t)2 << 20)
 
 #if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_ADDRESS__)
@@ -178,7 +179,9 @@ void ga_cpu_open(ga_device_driver *driver) {
         .host_memory = true,
         .memory_bytes = usable_memory() / 4,
         .round_rows = (uint64_t)nthreads << 16,
+        .reorder_rows = (uint64_t)nthreads << 15,
         .local_bytes = LOCAL_BYTES,
+        .cache_bytes = CACHE_BYTES,
         .lanes = GA_LANES,
         .group_blocks = nthreads,
         .group_block_tiles = 1,

@@ -31,7 +31,9 @@ typedef struct {
     bool host_memory;      /* its pointers and the host's are the same */
     uint64_t memory_bytes; /* what it may use by default */
     uint64_t round_rows;   /* how many rows to compute columns for at a time */
+    uint64_t reorder_rows; /* the fewest that are worth surveying and partitioning */
     size_t local_bytes;    /* the most that a block can have */
+    size_t cache_bytes;    /* of a table that is still quick to reach at random */
     uint32_t lanes;
     uint32_t group_blocks, group_block_tiles; /* blocks of a group kernel, and tiles that each has in hand */
     uint32_t search_blocks, search_bands;     /* blocks that keep it busy, and bands that are worth a block */

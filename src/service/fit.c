@@ -48,7 +48,9 @@ static void describe_operand(ga_cells *cells, const ga_stats *stats, unsigned us
             ga_check_seen(GA_SEEN_TOO_WIDE);
         cells->two_words = extremes && bits + GA_SCALE_BITS > 63;
     }
-    if (uses & USES_SUM)
+    if (uses & USES_SUM && cells->plain && bits + ga_bit_length(rows) < 64)
+        cells->digits = 1;
+    else if (uses & USES_SUM)
         cells->digits = (uint8_t)(GA_DIV_UP(GA_MAX(bits, 1), 32) + (rows >= GA_ROWS_PER_ERA));
 }
 
@@ -83,8 +85,13 @@ static void fit_states(const ga_plan *plan, const ga_evidence *evidence, ga_layo
     unsigned uses[GA_MAX_OPERANDS] = {0};
     for (int k = 0; k < plan->nkeys; k++)
         uses[plan->keys[k]] |= USES(KEY);
-    for (int r = 0; r < plan->nresults; r++)
+    for (int r = 0; r < plan->nresults; r++) {
         note_uses(plan->results[r], uses);
+        layout->counts_rows |= plan->results[r].function == GA_RESULT_ROWS;
+    }
+
+    /* A set keeps its notes in that word. */
+    layout->counts_rows |= plan->nresults == 0;
 
     layout->state_words = 1;
     for (int o = 0; o < plan->noperands; o++) {
@@ -96,6 +103,7 @@ static void fit_states(const ga_plan *plan, const ga_evidence *evidence, ga_layo
         cells->nulls = take_words(layout, seen & GA_SEEN_NULL && uses[o] & ~USES(KEY), 1);
         cells->specials = take_words(layout, seen & GA_SEEN_SPECIAL && uses[o] & ~USES(COUNT), GA_SPECIALS);
         cells->sum = take_words(layout, cells->digits, cells->digits);
+        layout->counts_rows |= cells->nulls || cells->specials || uses[o] & (USES(COUNT) | USES(MEAN));
     }
     layout->add_end = layout->state_words;
     for (int o = 0; o < plan->noperands; o++) {
@@ -170,9 +178,11 @@ uint64_t ga_fit_layout(const ga_plan *plan, ga_evidence *evidence, ga_layout *la
         }
         field->word = (uint8_t)word;
         field->stride = stride;
-        field->own_word = (uint8_t)words;
         stride *= field->radix;
-        words += field->own_words;
+        if (plan->nkeys > 1 || field->marks || field->own_words > 1) {
+            field->own_word = (uint8_t)words;
+            words += field->own_words;
+        }
         plain &= layout->cells[field->operand].plain;
     }
     if (words > GA_MAX_KEY_WORDS)
@@ -183,5 +193,5 @@ uint64_t ga_fit_layout(const ga_plan *plan, ga_evidence *evidence, ga_layout *la
     layout->plain = layout->plain_keys && layout->pair_end == layout->state_words;
     for (int o = 0; o < plan->noperands; o++)
         layout->plain &= layout->cells[o].kind != GA_NUMERIC || layout->cells[o].plain;
-    return layout->plain_keys ? stride : 0;
+    return layout->plain_keys && !layout->keys[0].own_words ? stride : 0;
 }

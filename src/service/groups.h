@@ -1,4 +1,4 @@
-/* A group table: chooses its form, grows it, and runs the group kernels on it. */
+/* A group table, and the adding of rows to it. */
 #ifndef GA_GROUPS_H
 #define GA_GROUPS_H
 
@@ -7,20 +7,28 @@
 
 typedef struct {
     const ga_plan *plan;                     /* for its operands, keys and results */
-    uint64_t expected_rows, expected_groups; /* as in ga_request */
+    uint64_t expected_rows, expected_groups; /* as in ga_request, until a survey knows better */
     ga_tuning tuning;
+    double load; /* of a hash table that has all it has room for; 0 to go by the memory */
     ga_scratch scratch;
     ga_evidence evidence;
-    ga_layout fitted; /* as ga_fit_layout last gave it */
+
+    ga_layout fitted;   /* as ga_fit_layout last gave it, */
+    uint64_t key_space; /* with this */
+    bool outdated;      /* and the table is not yet of that layout */
+    uint64_t era, seed;
+
     ga_layout layout; /* of the table */
     ga_buffer table, next_table;
-    uint64_t era;
-    uint64_t count;       /* of groups; in a direct table, as of the last ga_groups_count */
+    uint64_t count;       /* of groups, or a few more; in a direct table, as of the last ga_groups_count */
     uint64_t room, slack; /* a hash table grows past `room` groups, and can hold `slack` more */
-    uint32_t blocks;      /* that may add to it at once */
     uint64_t growths;
-    ga_strategy strategy;
-    ga_sieve sieve; /* in the scratch memory */
+
+    ga_round reordered;
+    ga_scratch surveying;
+    ga_strategy strategy; /* of the longest round, */
+    uint64_t longest;     /* which had so many rows */
+    ga_sieve sieve;       /* in the scratch memory */
 } ga_groups;
 
 /*
@@ -33,6 +41,9 @@ void ga_groups_add(ga_groups *groups, ga_round *round, ga_enrol_args *enrol);
 uint64_t ga_groups_finalize(ga_groups *groups, ga_finalize_args *args);
 
 uint64_t ga_groups_count(ga_groups *groups);
+
+/* Frees what only the adding of rows needs. */
+void ga_groups_rest(ga_groups *groups);
 
 void ga_groups_free(ga_groups *groups);
 

@@ -215,9 +215,10 @@ static void return_results(job *self) {
     query->device->streamed_rows += query->summary.streamed_rows;
     query->device->resident_rows += query->summary.resident_rows;
     query->device->loaded_rows += query->summary.loaded_rows;
-    ga_peer_send(
-        leader,
-        &(ga_message){.type = GA_MSG_SUMMARY, .number = query->groups.strategy, .summary = query->summary});
+    ga_peer_send(leader, &(ga_message){.type = GA_MSG_SUMMARY,
+                                       .number = query->groups.strategy,
+                                       .value = query->groups.layout.probing,
+                                       .summary = query->summary});
 
     /* The backend frees slots in the order that it got them. */
     for (uint64_t sent = 0; results->writer.sent < results->writer.count; sent++) {

@@ -33,8 +33,8 @@ static void list_members(ga_query *query) {
     const uint32_t count = (uint32_t)query->kept.rows.count;
     view_keys(query);
     ga_order_args args = {.count = count, .ngroups = count};
-    args.groups =
-        ga_groups_locate(&query->index.groups, &query->spare, GA_KEEP_ALL, false, NULL, &(uint64_t){0});
+    args.groups = ga_groups_locate(&query->index.groups, &query->spare, GA_KEEP_ALL, GA_FIND_NOTE, NULL,
+                                   &(uint64_t){0});
     ga_sort_rows(&query->lasting, &query->spare.rows.scratch, &args, 0);
     query->runs = args.runs;
     query->members = args.rows;
@@ -127,8 +127,8 @@ void ga_join_rows(ga_query *query, ga_round *round, int step) {
 
     uint64_t left;
     uint8_t *live = ga_rows_mask(&round->rows);
-    const int32_t *found =
-        ga_groups_locate(&other->index.groups, &state->keys, keeps[action->join_type], false, live, &left);
+    const int32_t *found = ga_groups_locate(&other->index.groups, &state->keys, keeps[action->join_type],
+                                            GA_FIND_NOTE, live, &left);
     round->rows.frame.live = left < round->rows.count ? live : NULL;
     if (left == 0)
         return;

@@ -15,7 +15,7 @@ void ga_groups_make_sieve(ga_groups *groups, uint64_t keys) {
         return;
     const uint64_t key_space = last->stride * last->radix;
     ga_sieve *sieve = &groups->sieve;
-    sieve->hashed = key_space > GA_MIN(EXACT_BITS * keys, MAX_BITS);
+    sieve->hashed = last->own_words || key_space > GA_MIN(EXACT_BITS * keys, MAX_BITS);
     sieve->bits = (uint32_t)(sieve->hashed ? GA_MIN(HASHED_BITS * keys + 1, MAX_BITS) : key_space);
     sieve->words = ga_scratch_zeroed(&groups->scratch, GA_DIV_UP((size_t)sieve->bits, 64) * sizeof(uint64_t));
     ga_launch(groups->scratch.device, GA_KERNEL_fill_sieve,
@@ -33,8 +33,8 @@ static bool has_plain_keys(const ga_layout *layout, const ga_round *round) {
     return plain;
 }
 
-int32_t *ga_groups_locate(const ga_groups *groups, ga_round *round, ga_keep keep, bool by_slot, uint8_t *live,
-                          uint64_t *kept) {
+int32_t *ga_groups_locate(const ga_groups *groups, ga_round *round, ga_keep keep, ga_lookup action,
+                          uint8_t *live, uint64_t *kept) {
     ga_rows *rows = &round->rows;
     ga_tally tally;
     ga_rows_upload(rows);
@@ -46,7 +46,7 @@ int32_t *ga_groups_locate(const ga_groups *groups, ga_round *round, ga_keep keep
                                  .tally = ga_scratch_zeroed(&rows->scratch, sizeof tally),
                                  .sieve = groups->sieve,
                                  .keep = keep,
-                                 .by_slot = by_slot,
+                                 .action = action,
                                  .plain = has_plain_keys(&groups->layout, round),
                                  .layout = groups->layout};
     ga_rows_launch(rows, GA_KERNEL_locate, &args);

@@ -8,7 +8,7 @@
 void ga_groups_make_sieve(ga_groups *groups, uint64_t keys);
 
 /* Runs locate. Returns what it found, in the round's memory, and sets *kept. `live` may be NULL. */
-int32_t *ga_groups_locate(const ga_groups *groups, ga_round *round, ga_keep keep, bool by_slot, uint8_t *live,
-                          uint64_t *kept);
+int32_t *ga_groups_locate(const ga_groups *groups, ga_round *round, ga_keep keep, ga_lookup action,
+                          uint8_t *live, uint64_t *kept);
 
 #endif

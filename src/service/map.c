@@ -129,7 +129,7 @@ static ga_picks find_answers(const mapping *self, ga_round *round) {
     else if (state->set.count == 0)
         grow_answers(self);
     return (ga_picks){
-        ga_groups_locate(&state->set.groups, &state->keys, GA_KEEP_ALL, false, NULL, &(uint64_t){0}),
+        ga_groups_locate(&state->set.groups, &state->keys, GA_KEEP_ALL, GA_FIND_NOTE, NULL, &(uint64_t){0}),
         (uint32_t)ga_rows_padded(&round->rows), false};
 }
 

@@ -177,7 +177,8 @@ void ga_finish_ordered(ga_query *query, const ga_column *results, uint32_t count
         if (!find_places(query, order, count, &(ga_places){0}))
             ga_query_seal(query);
     if (query->kept.rows.count)
-        groups = ga_groups_locate(&query->groups, &query->kept, GA_KEEP_ALL, true, NULL, &(uint64_t){0});
+        groups =
+            ga_groups_locate(&query->groups, &query->kept, GA_KEEP_ALL, GA_FIND_SLOT, NULL, &(uint64_t){0});
     for (int order = 0; order < query->plan->norders; order++)
         finish_order(query, order, groups, results, count);
     ga_rows_free(&query->kept.rows);

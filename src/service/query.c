@@ -143,6 +143,7 @@ void ga_query_rest(ga_query *query) {
         ga_scratch_free(&action->asking);
         ga_groups_free(&action->set.groups);
     }
+    ga_groups_rest(&query->groups);
     ga_rows_free(&query->pending.rows);
     ga_rows_free(&query->spare.rows);
     ga_rows_free(&query->picked.rows);

@@ -181,6 +181,8 @@ void ga_request_check(ga_request *request, const ga_plan *const *earlier) {
                plan->nsets <= GA_MAX_SETS && plan->norders <= GA_MAX_ORDERS && plan->rows.first == 0 &&
                plan->rows.count + plan->groups.count <= GA_MAX_STEPS && ncolumns <= GA_MAX_FRAME_COLUMNS &&
                plan->groups.stores <= GA_MAX_SORT_KEYS);
+    GA_REQUIRE((unsigned)request->tuning.strategy < GA_STRATEGIES &&
+               (unsigned)request->tuning.probing < GA_PROBINGS && request->tuning.initial_groups >= 0);
     for (int c = 0; c < ncolumns; c++)
         GA_REQUIRE(plan->row_kinds[c] < GA_KINDS);
     for (int c = 0; c < plan->nconstants; c++)

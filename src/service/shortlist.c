@@ -87,7 +87,7 @@ void ga_count_bins(ga_round *rows, ga_round *picked, ga_bin_args *args, ga_place
         GA_KERNEL_count_bins, args,
         (ga_launch_shape){.tiles = args->frame.ntiles,
                           .max_blocks = driver->group_blocks,
-                          .local_bytes = sizeof(uint32_t) * args->local_bins * (all_local ? 1 : 2)});
+                          .local_bytes = sizeof(uint32_t) * args->local_bins * (all_local ? 1 : 3)});
     ga_running_sums(scratch, args->totals, args->nbins + 1);
     ga_set_groups(rows, args->bins);
 }

@@ -18,6 +18,16 @@ SERVER_TROUBLE = re.compile(
     r"|WARNING: .*(leak|was not closed|still referenced)"
 )
 
+# The values of gpuagg.strategy and gpuagg.probe, and what EXPLAIN calls each.
+STRATEGIES = {
+    "shared": "shared-memory table",
+    "direct": "direct index",
+    "hash": "hash table",
+    "partition": "partition then hash",
+    "sort": "sort then reduce",
+}
+PROBES = {"linear": "linear", "quadratic": "quadratic", "double": "double hashing"}
+
 
 @dataclass(frozen=True)
 class Options:

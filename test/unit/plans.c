@@ -91,24 +91,8 @@ static bool failed_values_are_not_keys(void) {
     return true;
 }
 
-static bool first_keys_of_a_table_spread_over_a_smaller_one(void) {
-    const ga_layout large = {.slots = 1 << 16}, small = {.slots = 1 << 10};
-    for (int words = 1; words <= 2; words++) {
-        uint32_t quarters[4] = {0};
-        for (uint64_t k = 0; k < large.slots; k++) {
-            const uint64_t key[2] = {k};
-            if (ga_home_slot(&large, key, words) < small.slots)
-                quarters[ga_home_slot(&small, key, words) * 4 / small.slots]++;
-        }
-        for (int q = 0; q < 4; q++)
-            EXPECT(quarters[q] > small.slots / 8);
-    }
-    return true;
-}
-
 void test_plans(void) {
     RUN(keys_come_back_as_they_went_in);
     RUN(a_key_is_found_only_if_it_is_equal);
     RUN(failed_values_are_not_keys);
-    RUN(first_keys_of_a_table_spread_over_a_smaller_one);
 }

@@ -11,6 +11,7 @@
 #include "core/kernels/measure.h"
 #include "core/kernels/order.h"
 #include "core/kernels/output.h"
+#include "core/kernels/reorder.h"
 #include "core/kernels/search.h"
 #include "core/kernels/slabs.h"
 #include "core/kernels/shortlist.h"

@@ -1,332 +1,136 @@
-/* The GROUP BY kernels. For each tile: pack the keys, find each row's target, then add one operand at a time.
- */
+/* The GROUP BY kernels. For each tile: find each row's target, and then add one operand at a time. */
 #ifndef GA_KERNELS_GROUP_H
 #define GA_KERNELS_GROUP_H
 
-#include "core/kernels/table.h"
+#include "core/kernels/accumulate.h"
+#include "core/kernels/local.h"
 
-/* For layouts with plain keys. */
-GA_INLINE void ga_pack_keys(const ga_layout *layout, const ga_tile *tile, bool small, uint64_t *keys) {
-    GA_EACH_ROW (i, tile->count)
-        keys[i] = 0;
-    for (int k = 0; k < layout->nkeys; k++) {
-        const ga_key_field *field = &layout->keys[k];
-        const ga_column *column = &tile->columns[layout->cells[field->operand].column];
-        const uint64_t stride = field->stride;
-        int64_t digits[GA_LANE_ROWS];
-        ga_load_low(column, tile->row, tile->count, (uint64_t)field->base - field->marks, digits);
-        if (field->marks) {
-            uint8_t tags[GA_LANE_ROWS];
-            ga_load_tags(column, tile->row, tile->count, tags);
-            GA_EACH_ROW (i, tile->count)
-                digits[i] = tags[i] == GA_TAG_NULL ? 0 : digits[i];
-        }
-        GA_EACH_ROW (i, tile->count)
-            keys[i] = small ? (uint32_t)((uint32_t)keys[i] + (uint32_t)digits[i] * (uint32_t)stride)
-                            : keys[i] + (uint64_t)digits[i] * stride;
-    }
-}
+typedef enum {
+    GA_ALL_LOCAL,
+    GA_SOME_GLOBAL,
+    GA_OUT_OF_ROOM
+} ga_reach;
 
-/* For any other layout. The high half of the result counts the groups added. */
-GA_OUTLINE uint64_t ga_claim_row(const ga_layout *layout, uint64_t *table, const ga_column *columns,
-                                 uint32_t row) {
-    uint64_t key[GA_MAX_KEY_WORDS];
-    uint32_t added = 0;
-    ga_clear_key(layout, key);
-    for (int k = 0; k < layout->nkeys; k++)
-        ga_key_encode(layout, k,
-                      ga_column_value(&columns[layout->cells[layout->keys[k].operand].column], row), key);
-    uint32_t slot = ga_claim_key(layout, table, key, &added);
-    return (uint64_t)added << 32 | slot;
-}
-
-#define GA_FILTERED UINT32_MAX
-
-/* Sets each row's slot in the global table, or GA_FILTERED, as past `rows`. Returns how many groups are new.
- */
-GA_INLINE uint32_t ga_find_slots(const ga_group_args *args, const ga_tile *tile, int rows, int method,
-                                 bool plain, uint32_t *slots) {
-    const ga_layout *layout = &args->layout;
-    const uint8_t *live = args->frame.live ? args->frame.live + tile->position : NULL;
-    const uint32_t last = layout->slots - 1;
-    uint32_t added = 0;
-    if (!plain && !layout->plain_keys) {
-        GA_EACH_ROW (i, tile->count) {
-            uint64_t found = i < rows && (!live || live[GA_AT(i)])
-                                 ? ga_claim_row(layout, args->table, tile->columns, tile->row + GA_AT(i))
-                                 : GA_FILTERED;
-            slots[i] = (uint32_t)found;
-            added += (uint32_t)(found >> 32);
-        }
-        return added;
+/* Gives each live row a place in the local table, or GA_GLOBAL and a slot. */
+GA_INLINE ga_reach ga_find_targets(const ga_group_args *args, const ga_worker *worker, const ga_tile *tile,
+                                   int rows, int method, bool plain, uint32_t *targets) {
+    const bool hash = method == GA_GROUP_HASH, by_key = hash && (plain || args->layout.plain_keys);
+    if (method == GA_GROUP_LOCAL) {
+        ga_find_slots(args, worker, tile, rows, method, plain, targets);
+        return GA_ALL_LOCAL;
     }
     uint64_t keys[GA_LANE_ROWS];
-    ga_pack_keys(layout, tile, method != GA_GROUP_HASH, keys);
-    GA_EACH_ROW (i, tile->count)
-        slots[i] =
-            method == GA_GROUP_HASH ? ga_home_slot(layout, &keys[i], 1) : GA_MIN((uint32_t)keys[i], last);
-    if (GA_PREFETCHES && method != GA_GROUP_LOCAL) {
+    uint32_t slots[GA_LANE_ROWS];
+    if (by_key) {
+        ga_pack_keys(&args->layout, tile, false, keys);
+        ga_mark_live(&args->frame, tile, rows, slots);
+    } else {
+        if (hash && !ga_has_room(args, worker))
+            return GA_OUT_OF_ROOM;
+        ga_find_slots(args, worker, tile, rows, method, plain, slots);
+        if (hash)
+            ga_note_added(args, worker, tile->count, slots);
         GA_EACH_ROW (i, tile->count)
-            ga_prefetch(args->table + (size_t)slots[i] * ga_slot_words(layout));
+            keys[i] = slots[i];
     }
-    if (rows < tile->count) {
-        GA_EACH_ROW (i, tile->count)
-            slots[i] = i < rows ? slots[i] : GA_FILTERED;
-    }
-    if (live) {
-        GA_EACH_ROW (i, tile->count)
-            slots[i] = live[GA_AT(i)] ? slots[i] : GA_FILTERED;
-    }
-    if (method == GA_GROUP_HASH) {
-        GA_EACH_ROW (i, tile->count)
-            if (slots[i] != GA_FILTERED)
-                slots[i] = ga_claim_word(layout, args->table, slots[i], keys[i], &added);
-    }
-    return added;
-}
-
-/* A local slot belongs to the first group that asks for it, and owners[] holds that group's slot plus one. */
-GA_INLINE uint32_t ga_cached_target(const ga_group_args *args, uint32_t *owners, uint32_t slot,
-                                    uint32_t copy) {
-    const uint32_t rows = args->local_slots / args->copies;
-    uint32_t hash = slot * 0x9E3779B1u;
-    for (int attempt = 0; attempt < 3; attempt++) {
-        uint32_t at = (uint32_t)((uint64_t)hash * rows >> 32) * args->copies + copy;
-        if (ga_local_claim(&owners[at], slot + 1))
-            return at;
-        hash = (hash ^ hash >> 15) * 0x85EBCA6Bu;
-    }
-    return slot | GA_GLOBAL;
-}
-
-/* Counts the NULLs, and sends their rows to a spare slot. */
-GA_INLINE void ga_drop_nulls(const ga_tables *tables, const ga_cells *cells, const ga_tile *tile,
-                             uint32_t spare, uint32_t *targets) {
-    uint8_t tags[GA_LANE_ROWS];
-    ga_load_tags(&tile->columns[cells->column], tile->row, tile->count, tags);
+    bool global = false;
     GA_EACH_ROW (i, tile->count) {
-        bool null = tags[i] == GA_TAG_NULL;
-        ga_count(tables, null ? targets[i] : spare, cells->nulls);
-        targets[i] = null ? spare : targets[i];
+        targets[i] =
+            slots[i] == GA_NO_SLOT ? GA_NO_SLOT : ga_place_name(&args->local, ga_names(worker), keys[i] + 1);
+        global |= targets[i] == GA_UNSETTLED;
     }
-}
-
-GA_INLINE void ga_add_extremes(const ga_tables *tables, const ga_cells *cells, int count,
-                               const int64_t *orders, const uint32_t *targets) {
-    const uint32_t min = cells->min, max = cells->max;
-    if (min) {
-        GA_EACH_ROW (i, count)
-            ga_raise(tables, targets[i], min, (uint64_t)ga_extreme_rank(orders[i], true) ^ GA_SIGN);
-    }
-    if (max) {
-        GA_EACH_ROW (i, count)
-            ga_raise(tables, targets[i], max, (uint64_t)ga_extreme_rank(orders[i], false) ^ GA_SIGN);
-    }
-}
-
-GA_INLINE void ga_add_integers(const ga_tables *tables, const ga_cells *cells, int count,
-                               const int64_t *values, const uint32_t *targets) {
-    const uint32_t sum = cells->sum;
-    if (cells->digits == 1) {
-        GA_EACH_ROW (i, count)
-            ga_add(tables, targets[i], sum, values[i]);
-    } else if (sum) {
-        GA_EACH_ROW (i, count) {
-            ga_add(tables, targets[i], sum, ga_sum_digit(values[i], 0, 2));
-            ga_add(tables, targets[i], sum + 1, ga_sum_digit(values[i], 1, 2));
-        }
-    }
-    ga_add_extremes(tables, cells, count, values, targets);
-}
-
-GA_INLINE void ga_add_floats(const ga_tables *tables, const ga_cells *cells, int count, int64_t *values,
-                             const uint32_t *targets) {
-    const uint32_t sum = cells->sum, specials = cells->specials, last = cells->digits - 1u;
-    const int exponent = cells->exponent;
-    GA_EACH_ROW (i, count) {
-        if (ga_is_spare(tables, targets[i]))
-            continue;
-        if (specials && ga_float_special(values[i]) != GA_NOT_SPECIAL) {
-            ga_count(tables, targets[i], specials + (uint32_t)ga_float_special(values[i]));
-        } else if (sum && values[i]) {
-            /* Digits past the sum's last are zero. */
-            int64_t digits[3];
-            uint32_t place = (uint32_t)ga_float_digits(values[i], exponent, digits);
-            ga_add(tables, targets[i], sum + GA_MIN(place, last), digits[0]);
-            ga_add(tables, targets[i], sum + GA_MIN(place + 1, last), digits[1]);
-            ga_add(tables, targets[i], sum + GA_MIN(place + 2, last), digits[2]);
-        }
-    }
-    if (cells->min || cells->max) {
-        GA_EACH_ROW (i, count)
-            values[i] = ga_float_order(ga_float_one_nan(values[i]));
-        ga_add_extremes(tables, cells, count, values, targets);
-    }
-}
-
-GA_INLINE void ga_add_bits(const ga_tables *tables, const ga_cells *cells, int count, const int64_t *values,
-                           const uint32_t *targets) {
-    GA_EACH_ROW (i, count) {
-        if (cells->any_bits && !ga_is_spare(tables, targets[i]))
-            ga_merge_bits(ga_target_word(tables, targets[i], cells->any_bits), (uint64_t)values[i], false);
-        if (cells->odd_bits && !ga_is_spare(tables, targets[i]))
-            ga_merge_bits(ga_target_word(tables, targets[i], cells->odd_bits), (uint64_t)values[i], true);
-    }
-}
-
-/* One numeric of any scale and width. */
-GA_OUTLINE void ga_add_numeric(ga_tables tables, const ga_cells *cells, const ga_column *column, uint32_t row,
-                               uint32_t target) {
-    ga_value value = ga_column_value(column, row);
-    if (value.tag > GA_MAX_SCALE) {
-        if (cells->specials && value.tag < GA_TAG_NULL)
-            ga_count(&tables, target, (uint32_t)(cells->specials + value.tag - GA_TAG_NEG_INF));
-        return;
-    }
-    if (cells->largest_scale)
-        ga_raise(&tables, target, cells->largest_scale, value.tag);
-    if (cells->sum) {
-        ga_i128 digits = ga_digits(ga_numeric_widen(value, cells->scale));
-        for (int d = 0; d < cells->digits; d++)
-            ga_add(&tables, target, (uint32_t)(cells->sum + d), ga_sum_digit(digits, d, cells->digits));
-    }
-    for (int is_min = 0; is_min < 2; is_min++) {
-        uint32_t word = is_min ? cells->min : cells->max;
-        if (word && cells->two_words)
-            ga_raise_wide(&tables, target, word, ga_numeric_extreme(cells, value, is_min));
-        else if (word)
-            ga_raise(&tables, target, word, (uint64_t)ga_numeric_extreme(cells, value, is_min));
-    }
-}
-
-GA_INLINE void ga_add_operand(const ga_tables *tables, const ga_cells *cells, const ga_tile *tile,
-                              uint32_t spare, const uint32_t *row_targets, bool plain) {
-    const ga_column *column = &tile->columns[cells->column];
-    const bool bits = !plain && (cells->any_bits | cells->odd_bits);
-    bool reads_values = cells->sum | cells->min | cells->max | cells->specials | cells->largest_scale | bits;
-    if (!reads_values && !cells->nulls)
-        return;
-    uint32_t targets[GA_LANE_ROWS];
-    GA_EACH_ROW (i, tile->count)
-        targets[i] = row_targets[i];
-    if (cells->nulls)
-        ga_drop_nulls(tables, cells, tile, spare, targets);
-    if (!reads_values)
-        return;
-    if (!plain && cells->kind == GA_NUMERIC && !cells->plain) {
+    if (!ga_lanes_any(global))
+        return GA_ALL_LOCAL;
+    if (by_key) {
+        if (!ga_has_room(args, worker))
+            return GA_OUT_OF_ROOM;
         GA_EACH_ROW (i, tile->count)
-            if (!ga_is_spare(tables, targets[i]))
-                ga_add_numeric(*tables, cells, column, tile->row + GA_AT(i), targets[i]);
-        return;
+            slots[i] = targets[i] == GA_UNSETTLED ? 0 : GA_NO_SLOT;
+        ga_probe_tile(&args->layout, args->table, worker, tile->count, keys, true, slots);
+        ga_note_added(args, worker, tile->count, slots);
     }
-    int64_t values[GA_LANE_ROWS];
-    ga_load_low(column, tile->row, tile->count, 0, values);
-    if (bits)
-        ga_add_bits(tables, cells, tile->count, values, targets);
-    if (cells->kind == GA_FLOAT)
-        ga_add_floats(tables, cells, tile->count, values, targets);
-    else
-        ga_add_integers(tables, cells, tile->count, values, targets);
+    GA_EACH_ROW (i, tile->count)
+        targets[i] = targets[i] == GA_UNSETTLED ? slots[i] | GA_GLOBAL : targets[i];
+    return GA_SOME_GLOBAL;
 }
 
-/* Merges `copies` neighbouring local slots into a slot of the global table. */
-GA_INLINE void ga_flush_slot(const ga_layout *layout, const ga_tables *tables, uint32_t first,
-                             uint32_t copies, uint32_t slot, bool plain) {
-    for (uint32_t word = 0; word < layout->max_end; word++) {
-        const uint64_t *plane = ga_plane(tables, word);
-        bool adds = word < layout->add_end;
-        uint64_t merged = 0;
-        for (uint32_t at = first; at < first + copies; at++)
-            merged =
-                adds ? merged + ga_local_sum(plane, tables->planes_apart, at) : GA_MAX(merged, plane[at]);
-        if (merged == 0 && word == 0)
-            return;
-        if (merged && adds)
-            ga_atomic_add(ga_global_word(tables, slot, word), merged);
-        else if (merged)
-            ga_atomic_max(ga_global_word(tables, slot, word), merged);
+GA_INLINE void ga_add_tile(const ga_layout *layout, const ga_worker *worker, const ga_tables *tables,
+                           const ga_tile *tile, const uint32_t *targets, bool plain) {
+    if (layout->counts_rows) {
+        GA_EACH_ROW (i, tile->count)
+            ga_count(tables, targets[i], 0);
     }
-    for (uint32_t word = layout->max_end; !plain && word < layout->pair_end; word += 2) {
-        uint64_t *pair = ga_global_word(tables, slot, word);
-        for (uint32_t at = first; at < first + copies; at++)
-            ga_raise_pair(pair, pair + 1, ga_plane(tables, word)[at], ga_plane(tables, word + 1)[at]);
-    }
-    for (uint32_t word = layout->pair_end; !plain && word < layout->state_words; word++)
-        for (uint32_t at = first; at < first + copies; at++)
-            ga_merge_bits(ga_global_word(tables, slot, word), ga_plane(tables, word)[at],
-                          word >= layout->or_end);
+    for (int o = 0; o < layout->noperands; o++)
+        ga_add_operand(tables, &layout->cells[o], tile, tables->spare + worker->lane, targets, plain);
 }
 
-/* Hands out tiles in order while the table has room, so that the host can grow it and go on from there. */
-GA_INLINE bool ga_next_tile_with_room(const ga_group_args *args, const ga_worker *worker, ga_tile *tile) {
-    uint64_t number = args->frame.ntiles;
-    if (worker->lane == 0 && ga_load_relaxed(&args->progress->groups) <= args->group_limit)
-        number = ga_fetch_add(&args->progress->next_tile, 1);
-    number = ga_lanes_first(number);
-    if (number >= args->frame.ntiles)
+/* The tiles that a block sums between clearing its local table and flushing it. */
+typedef struct {
+    uint32_t next, end;
+} ga_stretch;
+
+GA_INLINE bool ga_take_run(const ga_group_args *args, const ga_worker *worker, ga_stretch *stretch) {
+    if (worker->thread < GA_LANES) {
+        const bool room = ga_has_room(args, worker);
+        if (worker->thread == 0)
+            worker->local[0] = room ? ga_fetch_add(&args->progress->next, 1) : args->nruns;
+    }
+    ga_block_sync();
+    const uint64_t run = worker->local[0];
+    if (run >= args->nruns)
         return false;
-    ga_tile_locate(tile, worker, &args->frame, (uint32_t)number);
+    stretch->next = args->runs[run] + worker->thread / GA_LANES;
+    stretch->end = args->runs[run + 1];
     return true;
 }
 
-GA_INLINE uint32_t *ga_owners(const ga_layout *layout, const ga_tables *tables) {
-    return (uint32_t *)ga_plane(tables, layout->state_words);
-}
-
-GA_INLINE void ga_group_tile(const ga_group_args *args, const ga_worker *worker, const ga_tables *tables,
-                             const ga_tile *tile, int rows, int method, bool plain) {
-    const ga_layout *layout = &args->layout;
-    const uint32_t spare = tables->spare + worker->lane, copies = args->copies,
-                   copy = worker->lane & (copies - 1);
-    uint32_t targets[GA_LANE_ROWS];
-    uint32_t added = ga_find_slots(args, tile, rows, method, plain, targets);
-    if (method == GA_GROUP_HASH)
-        ga_reserve(worker, &args->progress->groups, added);
-    GA_EACH_ROW (i, tile->count) {
-        if (method == GA_GROUP_LOCAL)
-            targets[i] = targets[i] == GA_FILTERED ? spare : targets[i] * copies + copy;
-        else
-            targets[i] = targets[i] == GA_FILTERED
-                             ? spare
-                             : ga_cached_target(args, ga_owners(layout, tables), targets[i], copy);
-    }
-    GA_EACH_ROW (i, tile->count)
-        ga_count(tables, targets[i], 0);
-    for (int o = 0; o < layout->noperands; o++)
-        ga_add_operand(tables, &layout->cells[o], tile, spare, targets, plain);
+GA_INLINE bool ga_next_group_tile(const ga_group_args *args, ga_worker *worker, ga_stretch *stretch,
+                                  ga_tile *tile) {
+    uint32_t number = stretch->next;
+    stretch->next += GA_BLOCK_THREADS / GA_LANES;
+    if (args->in_order)
+        number = (uint32_t)ga_lanes_first(worker->lane == 0 ? ga_fetch_add(&args->progress->next, 1) : 0);
+    else if (args->nruns == 0)
+        return ga_next_frame_tile(worker, &args->frame, tile);
+    if (number >= stretch->end)
+        return false;
+    ga_tile_enter(tile, worker, &args->frame, number);
+    return true;
 }
 
 /* If `plain`, it and the method are constants, and what they rule out is not compiled. */
 GA_INLINE void ga_group(const ga_group_args *args, ga_worker *worker, int method, bool plain) {
     const ga_layout *layout = &args->layout;
-    const uint32_t local_slots = args->local_slots, apart = local_slots + GA_SPARE_SLOTS,
-                   copies = args->copies;
-    const ga_tables tables = {
-        args->table + layout->key_words,  ga_slot_words(layout), worker->local, apart, local_slots,
-        plain && method == GA_GROUP_LOCAL};
-    uint32_t *owners = ga_owners(layout, &tables);
-    for (uint32_t w = worker->thread; w < apart * layout->state_words; w += GA_BLOCK_THREADS)
-        worker->local[w] = 0;
-    for (uint32_t at = worker->thread; method != GA_GROUP_LOCAL && at < local_slots; at += GA_BLOCK_THREADS)
-        owners[at] = 0;
-    ga_block_sync();
-
-    ga_tile tile = {0};
-    while (method == GA_GROUP_HASH ? ga_next_tile_with_room(args, worker, &tile)
-                                   : ga_next_frame_tile(worker, &args->frame, &tile)) {
-        int rows = ga_tile_fill(&tile);
-        ga_group_tile(args, worker, &tables, &tile, rows, method, plain);
-    }
-
-    ga_block_sync();
-    if (method == GA_GROUP_LOCAL) {
-        for (uint32_t slot = worker->thread; slot < layout->slots; slot += GA_BLOCK_THREADS)
-            ga_flush_slot(layout, &tables, slot * copies, copies, slot, plain);
-    } else {
-        for (uint32_t at = worker->thread; at < local_slots; at += GA_BLOCK_THREADS)
-            if (owners[at])
-                ga_flush_slot(layout, &tables, at, 1, owners[at] - 1, plain);
-    }
+    const ga_tables tables = ga_tables_of(args, worker, plain && method == GA_GROUP_LOCAL),
+                    local_tables = ga_tables_of(args, worker, true);
+    ga_stretch stretch = {0, args->frame.ntiles};
+    do {
+        ga_clear_local(args, worker, &tables);
+        if (args->nruns == 0)
+            ga_block_sync();
+        else if (!ga_take_run(args, worker, &stretch))
+            return;
+        uint32_t hot = GA_NO_SLOT;
+        for (ga_tile tile = {0}; ga_next_group_tile(args, worker, &stretch, &tile);) {
+            if (ga_is_done(args, &tile))
+                continue;
+            uint32_t targets[GA_LANE_ROWS];
+            const int rows = ga_tile_fill(&tile);
+            const ga_reach reach = ga_find_targets(args, worker, &tile, rows, method, plain, targets);
+            if (reach == GA_OUT_OF_ROOM)
+                break;
+            ga_spread_targets(args, worker, &tables, tile.count, &hot, targets);
+            if (plain && reach == GA_ALL_LOCAL)
+                ga_add_tile(layout, worker, &local_tables, &tile, targets, plain);
+            else
+                ga_add_tile(layout, worker, &tables, &tile, targets, plain);
+            ga_set_done(args, worker, &tile);
+        }
+        ga_cool(layout, worker, &tables, args->local.copies, hot);
+        ga_block_sync();
+        ga_flush_local(args, worker, &tables, method, plain);
+        ga_block_sync();
+    } while (args->nruns);
 }
 
 GA_INLINE void ga_kernel_group_local(const ga_group_args *args, ga_worker *worker) {

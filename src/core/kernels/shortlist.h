@@ -79,7 +79,7 @@ GA_INLINE void ga_find_bins(const ga_bin_args *args, const ga_tile *tile, uint32
 }
 
 /* A local counter belongs to the first bin that asks for it, as a hot one does. */
-GA_INLINE void ga_count_hot_bins(const ga_bin_args *args, uint32_t *counts, uint32_t *owners, int count,
+GA_INLINE void ga_count_hot_bins(const ga_bin_args *args, uint32_t *counts, uint64_t *owners, int count,
                                  const uint32_t *bins) {
     GA_EACH_ROW (i, count)
         ga_prefetch(args->totals + bins[i] + 1);
@@ -95,8 +95,9 @@ GA_INLINE void ga_count_hot_bins(const ga_bin_args *args, uint32_t *counts, uint
 GA_INLINE void ga_kernel_count_bins(const ga_bin_args *args, ga_worker *worker) {
     const uint32_t size = args->local_bins;
     const bool all_local = size > args->nbins;
-    uint32_t *counts = (uint32_t *)worker->local, *owners = counts + size;
-    for (uint32_t at = worker->thread; at < (all_local ? size : 2 * size); at += GA_BLOCK_THREADS)
+    uint32_t *counts = (uint32_t *)worker->local;
+    uint64_t *owners = worker->local + size / 2;
+    for (uint32_t at = worker->thread; at < (all_local ? size : 3 * size); at += GA_BLOCK_THREADS)
         counts[at] = 0;
     ga_block_sync();
 

@@ -1,75 +1,9 @@
-/* Finding a key's slot in a group table, and updating state words in it or in a local table. */
+/* Updates state words, in a group table or in a block's local table. */
 #ifndef GA_KERNELS_TABLE_H
 #define GA_KERNELS_TABLE_H
 
-#include "core/kernels/tile.h"
+#include "core/kernels/probe.h"
 #include "core/state.h"
-
-/* A slot's first word is the key's plus one, so that zero is empty. This bit is set while the rest is
- * written. */
-#define GA_BUSY GA_SIGN
-
-/* Linear probing for a key of one word. The table always has a free slot. */
-GA_INLINE uint32_t ga_claim_word(const ga_layout *layout, uint64_t *table, uint32_t at, uint64_t key,
-                                 uint32_t *added) {
-    const uint32_t slot_words = ga_slot_words(layout), slots = layout->slots;
-    for (;; at = at + 1 < slots ? at + 1 : 0) {
-        uint64_t *slot = table + (size_t)at * slot_words, found = ga_load_set_once(slot);
-        if (found == 0 && (found = ga_compare_swap(slot, 0, key + 1)) == 0) {
-            ++*added;
-            return at;
-        }
-        if (found == key + 1)
-            return at;
-    }
-}
-
-/* The slot of any key, in any layout. */
-GA_INLINE uint32_t ga_claim_key(const ga_layout *layout, uint64_t *table, const uint64_t *key,
-                                uint32_t *added) {
-    const int words = layout->key_words;
-    if (words == 0)
-        return (uint32_t)GA_MIN(key[0], (uint64_t)layout->slots - 1);
-    const uint64_t first = key[0] + 1;
-    uint32_t at = ga_home_slot(layout, key, words);
-    if (words == 1)
-        return ga_claim_word(layout, table, at, key[0], added);
-    for (;; at = at + 1 < layout->slots ? at + 1 : 0) {
-        uint64_t *slot = table + (size_t)at * ga_slot_words(layout), found = ga_load_acquire(slot);
-        if (found == 0 && (found = ga_compare_swap(slot, 0, first | GA_BUSY)) == 0) {
-            for (int w = 1; w < words; w++)
-                slot[w] = key[w];
-            ga_store_release(slot, first);
-            ++*added;
-            return at;
-        }
-        while (found == (first | GA_BUSY)) {
-            ga_pause();
-            found = ga_load_acquire(slot);
-        }
-        int same = found == first;
-        while (same && same < words && slot[same] == key[same])
-            same++;
-        if (same == words)
-            return at;
-    }
-}
-
-GA_INLINE void ga_clear_key(const ga_layout *layout, uint64_t *key) {
-    key[0] = 0;
-    for (int w = 1; w < layout->key_words; w++)
-        key[w] = 0;
-}
-
-/* Key k of the group in slot `at`. */
-GA_INLINE ga_value ga_slot_key(const ga_layout *layout, const uint64_t *table, uint32_t at, int k) {
-    const uint64_t *slot = table + (size_t)at * ga_slot_words(layout);
-    return ga_key_decode(layout, k, layout->key_words ? slot[0] - 1 : at, slot);
-}
-
-GA_INLINE const uint64_t *ga_slot_state(const ga_layout *layout, const uint64_t *table, uint32_t at) {
-    return table + (size_t)at * ga_slot_words(layout) + layout->key_words;
-}
 
 /* Raises a two-word maximum. The top bit of the high word is its lock. */
 GA_OUTLINE void ga_raise_pair(uint64_t *low, uint64_t *high, uint64_t new_low, uint64_t new_high) {
@@ -96,8 +30,9 @@ typedef struct {
     uint32_t slot_words;
     uint64_t *planes;
     uint32_t planes_apart;
-    uint32_t spare;  /* the first spare local slot */
-    bool only_local; /* a constant, so that the other case is compiled out */
+    uint32_t first_word; /* that has a plane */
+    uint32_t spare;      /* the first spare local slot */
+    bool only_local;     /* a constant, so that the other case is compiled out */
 } ga_tables;
 
 /* A row's target is a slot of the local table, or this bit and a slot of the global one. */
@@ -116,7 +51,7 @@ GA_INLINE uint64_t *ga_global_word(const ga_tables *tables, uint32_t target, uin
 }
 
 GA_INLINE uint64_t *ga_plane(const ga_tables *tables, uint32_t word) {
-    return tables->planes + (uint32_t)(word * tables->planes_apart);
+    return tables->planes + (uint32_t)((word - tables->first_word) * tables->planes_apart);
 }
 
 GA_INLINE void ga_add(const ga_tables *tables, uint32_t target, uint32_t word, int64_t amount) {

@@ -1,0 +1,143 @@
+/*
+ * A block's local table. It mirrors a small group table, or else is a hash table of names. A name is one more
+ * than the group's key if that is one plain word, and otherwise than its slot. Groups that find no room stay
+ * global.
+ */
+#ifndef GA_KERNELS_LOCAL_H
+#define GA_KERNELS_LOCAL_H
+
+#include "core/kernels/row_keys.h"
+#include "core/kernels/table.h"
+
+/* A target is worth a slot for each lane if this many of a tile's rows have it. */
+#define GA_HOT_ROWS 64
+
+/* Local memory holds a word for the block's run, the names, and then the planes. */
+GA_INLINE uint64_t *ga_names(const ga_worker *worker) {
+    return worker->local + 1;
+}
+
+GA_INLINE ga_tables ga_tables_of(const ga_group_args *args, const ga_worker *worker, bool only_local) {
+    const ga_layout *layout = &args->layout;
+    const ga_local_shape shape = args->local;
+    const ga_tables tables = {args->table + layout->key_words,
+                              ga_slot_words(layout),
+                              ga_names(worker) + shape.names,
+                              shape.slots + GA_SPARE_SLOTS + shape.hot_slots,
+                              !layout->counts_rows,
+                              shape.slots,
+                              only_local};
+    return tables;
+}
+
+GA_INLINE void ga_clear_local(const ga_group_args *args, const ga_worker *worker, const ga_tables *tables) {
+    const uint32_t words =
+        args->local.names + tables->planes_apart * (args->layout.state_words - tables->first_word);
+    for (uint32_t w = worker->thread; w < words; w += GA_BLOCK_THREADS)
+        ga_names(worker)[w] = 0;
+}
+
+/* The name's place, or GA_UNSETTLED. */
+GA_INLINE uint32_t ga_place_name(const ga_local_shape *shape, uint64_t *names, uint64_t name) {
+    const uint32_t hash = ((uint32_t)name ^ (uint32_t)(name >> 32) * 0x85EBCA6Bu) * 0x9E3779B1u;
+    uint32_t at = (uint32_t)((uint64_t)hash * (shape->names - shape->attempts + 1) >> 32);
+    for (const uint32_t end = name ? at + shape->attempts : at; at < end; at++)
+        if (ga_local_claim(names + at, name))
+            return at;
+    return GA_UNSETTLED;
+}
+
+/* Merges this lane's hot slot into its target, and empties it. For plain layouts. */
+GA_INLINE void ga_cool(const ga_layout *layout, const ga_worker *worker, const ga_tables *tables,
+                       uint32_t copies, uint32_t hot) {
+    const uint32_t own = tables->spare + GA_SPARE_SLOTS + worker->thread;
+    const uint32_t target = ga_is_global(tables, hot) ? hot : hot * copies + (worker->lane & (copies - 1));
+    for (uint32_t word = tables->first_word; hot != GA_NO_SLOT && word < layout->max_end; word++) {
+        uint64_t *plane = ga_plane(tables, word);
+        if (word < layout->add_end) {
+            const uint64_t sum = ga_local_sum(plane, tables->planes_apart, own);
+            ga_add(tables, target, word, (int64_t)sum);
+            ga_local_add(plane, tables->planes_apart, own, (int64_t)-sum);
+        } else {
+            ga_raise(tables, target, word, plane[own]);
+            plane[own] = 0;
+        }
+    }
+}
+
+/*
+ * Turns places in the local table into its slots. Lanes that add to one slot take turns, so each has a slot
+ * of its own for one `hot` target, which follows what is common in the tiles.
+ */
+GA_INLINE void ga_spread_targets(const ga_group_args *args, const ga_worker *worker, const ga_tables *tables,
+                                 int count, uint32_t *hot, uint32_t *targets) {
+    const uint32_t copies = args->local.copies, copy = worker->lane & (copies - 1);
+    uint32_t hot_rows = 0;
+    if (GA_LANES > 1 && args->local.hot_slots) {
+        const uint32_t candidate = (uint32_t)ga_lanes_first(targets[GA_LANE_ROWS / 2]);
+        uint32_t same = 0;
+        GA_EACH_ROW (i, count)
+            same += targets[i] == candidate;
+        if (candidate != *hot && candidate != GA_NO_SLOT && ga_lanes_sum(same) >= GA_HOT_ROWS) {
+            ga_cool(&args->layout, worker, tables, copies, *hot);
+            *hot = candidate;
+        }
+        GA_EACH_ROW (i, count)
+            hot_rows |= (uint32_t)(targets[i] == *hot) << i % 32;
+    }
+    GA_EACH_ROW (i, count) {
+        if (targets[i] == GA_NO_SLOT)
+            targets[i] = tables->spare + worker->lane;
+        else if (hot_rows >> i % 32 & 1)
+            targets[i] = tables->spare + GA_SPARE_SLOTS + worker->thread;
+        else if (!ga_is_global(tables, targets[i]))
+            targets[i] = targets[i] * copies + copy;
+    }
+}
+
+/* Merges `copies` neighbouring local slots into a slot of the global table. */
+GA_INLINE void ga_flush_slot(const ga_layout *layout, const ga_tables *tables, uint32_t first,
+                             uint32_t copies, uint32_t slot, bool plain) {
+    for (uint32_t word = tables->first_word; word < layout->max_end; word++) {
+        const uint64_t *plane = ga_plane(tables, word);
+        bool adds = word < layout->add_end;
+        uint64_t merged = 0;
+        for (uint32_t at = first; at < first + copies; at++)
+            merged =
+                adds ? merged + ga_local_sum(plane, tables->planes_apart, at) : GA_MAX(merged, plane[at]);
+        if (merged == 0 && word == 0)
+            return;
+        if (merged && adds)
+            ga_atomic_add(ga_global_word(tables, slot, word), merged);
+        else if (merged)
+            ga_atomic_max(ga_global_word(tables, slot, word), merged);
+    }
+    for (uint32_t word = layout->max_end; !plain && word < layout->pair_end; word += 2) {
+        uint64_t *pair = ga_global_word(tables, slot, word);
+        for (uint32_t at = first; at < first + copies; at++)
+            ga_raise_pair(pair, pair + 1, ga_plane(tables, word)[at], ga_plane(tables, word + 1)[at]);
+    }
+    for (uint32_t word = layout->pair_end; !plain && word < layout->state_words; word++)
+        for (uint32_t at = first; at < first + copies; at++)
+            ga_merge_bits(ga_global_word(tables, slot, word), ga_plane(tables, word)[at],
+                          word >= layout->or_end);
+}
+
+GA_INLINE void ga_flush_local(const ga_group_args *args, const ga_worker *worker, const ga_tables *tables,
+                              int method, bool plain) {
+    const ga_layout *layout = &args->layout;
+    const uint32_t copies = args->local.copies, places = args->local.slots / copies;
+    for (uint32_t at = worker->thread; at < GA_ROUND_UP(places, GA_LANES); at += GA_BLOCK_THREADS) {
+        const uint64_t name = at >= places ? 0 : method == GA_GROUP_LOCAL ? at + 1 : ga_names(worker)[at];
+        const uint64_t key = name - 1;
+        uint32_t slot = (uint32_t)key;
+        if (method == GA_GROUP_HASH && (plain || layout->plain_keys)) {
+            slot = ga_probe_key(layout, args->table, worker, &key, 1, true, name != 0);
+            ga_note_added(args, worker, 1, &slot);
+        }
+        if (name)
+            ga_flush_slot(layout, tables, at * copies, copies, slot, plain);
+    }
+}
+
+#endif

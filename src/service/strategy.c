@@ -1,0 +1,200 @@
+#include "service/strategy.h"
+
+#include "service/table.h"
+
+/* With too many groups for a local table, it only needs to catch the hot ones. */
+#define HOT_NAMES 1024
+
+/* Places that a name may try, in a local table that is to hold most groups and in one for the hot ones. */
+#define PATIENT_ATTEMPTS 8
+#define HASTY_ATTEMPTS 2
+
+/* With so many copies of each group, lanes meet too seldom for hot slots to pay. */
+#define ENOUGH_COPIES 8
+
+/* Summing in local memory first pays if a group has this many rows there. */
+#define LEAST_ROWS_PER_GROUP 4
+
+/* Fewer parts do not make the writing of them quicker. */
+#define LEAST_PART_BITS 8
+
+static size_t local_slot_bytes(const ga_groups *groups) {
+    const ga_layout *layout = &groups->fitted;
+    return (layout->state_words - !(layout->counts_rows || ga_table_is_direct(groups))) * sizeof(uint64_t);
+}
+
+static uint32_t hot_slots(const ga_groups *groups) {
+    const ga_device_driver *driver = &groups->scratch.device->driver;
+    const uint32_t threads = driver->group_block_tiles * driver->lanes;
+    const size_t bytes = threads * local_slot_bytes(groups);
+    return driver->lanes > 1 && groups->fitted.plain && bytes && bytes <= driver->local_bytes / 6 ? threads
+                                                                                                  : 0;
+}
+
+/* How many groups a local table can hold, if each has this much beside its slot. */
+static uint64_t capacity(const ga_groups *groups, size_t name_bytes) {
+    const size_t slot = local_slot_bytes(groups), all = groups->scratch.device->driver.local_bytes;
+    const size_t fixed = sizeof(uint64_t) + (GA_SPARE_SLOTS + hot_slots(groups)) * slot;
+    if (fixed + PATIENT_ATTEMPTS * (slot + sizeof(uint64_t)) > all)
+        ga_fail(GA_CANNOT_RUN, "the aggregates' states are too large");
+    return (all - fixed) / (slot + name_bytes);
+}
+
+static uint64_t most_names(const ga_groups *groups) {
+    return capacity(groups, sizeof(uint64_t));
+}
+
+/* The groups that a run should have, so that few of them miss the local table. */
+static uint64_t groups_per_run(const ga_groups *groups) {
+    return most_names(groups) / 2;
+}
+
+static bool mirrors_table(const ga_groups *groups, const ga_outlook *outlook) {
+    return ga_table_is_direct(groups) &&
+           groups->key_space <= GA_MIN(capacity(groups, 0), GA_MAX(outlook->rows, HOT_NAMES));
+}
+
+static bool parts_fit_locally(const ga_groups *groups, const ga_outlook *outlook) {
+    return outlook->groups <= GA_MOST_PARTS * groups_per_run(groups) &&
+           outlook->rows >= LEAST_ROWS_PER_GROUP * outlook->groups;
+}
+
+static bool has_memory_to_reorder(const ga_groups *groups, const ga_round *round) {
+    size_t row_bytes = 0;
+    for (int o = 0; o < groups->plan->noperands; o++)
+        row_bytes += ga_choose_packing(&round->stats[groups->plan->operands[o]]).row_bytes;
+    return round->rows.count * row_bytes <= groups->scratch.device->limit / 8;
+}
+
+ga_strategy ga_choose_strategy(const ga_groups *groups, const ga_round *round, const ga_outlook *outlook) {
+    const ga_device_driver *driver = &groups->scratch.device->driver;
+    const bool direct = ga_table_is_direct(groups);
+    const ga_strategy forced = groups->tuning.strategy,
+                      global = direct ? GA_STRATEGY_DIRECT : GA_STRATEGY_HASH;
+    if (forced)
+        return forced == GA_STRATEGY_DIRECT || forced == GA_STRATEGY_HASH ? global : forced;
+    if (mirrors_table(groups, outlook) || outlook->groups <= most_names(groups))
+        return GA_STRATEGY_SHARED;
+
+    /* A warp's neighbouring rows already share their trips to a direct table. */
+    if (outlook->clustered && (direct || outlook->rows >= 2 * LEAST_ROWS_PER_GROUP * outlook->groups))
+        return direct ? global : GA_STRATEGY_SHARED;
+    if (outlook->rows < driver->reorder_rows || !has_memory_to_reorder(groups, round))
+        return global;
+
+    const uint64_t state_bytes = local_slot_bytes(groups),
+                   key_bytes = groups->fitted.key_words * sizeof(uint64_t);
+    const uint64_t table_bytes = direct ? groups->key_space * state_bytes
+                                        : GA_MAX(outlook->groups, groups->count) * 3 / 2 *
+                                              (groups->fitted.state_words * sizeof(uint64_t) + key_bytes);
+    const bool one_trip = state_bytes + (direct ? 0 : key_bytes) <= sizeof(uint64_t);
+    if (parts_fit_locally(groups, outlook) && (!one_trip || table_bytes > driver->cache_bytes))
+        return GA_STRATEGY_PARTITION;
+
+    /* Otherwise the gain is that each cache line of the table is fetched once for several rows. */
+    if (table_bytes <= 4 * driver->cache_bytes || outlook->rows * 128 < table_bytes)
+        return global;
+    return table_bytes / GA_MOST_PARTS > driver->cache_bytes ? GA_STRATEGY_SORT : GA_STRATEGY_PARTITION;
+}
+
+int ga_choose_part_bits(const ga_groups *groups, const ga_outlook *outlook) {
+    const ga_device_driver *driver = &groups->scratch.device->driver;
+    const uint64_t wanted =
+        parts_fit_locally(groups, outlook) || driver->host_memory
+            ? outlook->groups / groups_per_run(groups)
+            : outlook->groups * ga_slot_words(&groups->fitted) * sizeof(uint64_t) * 4 / driver->cache_bytes;
+    return GA_MIN(GA_MAX(ga_bit_length(wanted), LEAST_PART_BITS), GA_PART_BITS);
+}
+
+static void add_run(ga_tactics *tactics, uint64_t end) {
+    if (end > tactics->runs[tactics->nruns])
+        tactics->runs[++tactics->nruns] = (uint32_t)end;
+}
+
+/* A run is some whole parts, or a share of one that is long. Returns how many groups a run may have. */
+static uint64_t cut_at_parts(const ga_groups *groups, const ga_outlook *outlook, uint32_t ntiles,
+                             ga_tactics *tactics) {
+    const uint64_t nparts = GA_BIT(ga_choose_part_bits(groups, outlook)),
+                   per_part = outlook->groups / nparts + 1;
+    const uint64_t longest = ntiles / (2 * groups->scratch.device->driver.group_blocks) * 9 / 8 + 16;
+    const uint64_t most_parts = GA_MIN(GA_MAX(groups_per_run(groups) / per_part, 1), nparts);
+    uint64_t rows = 0, parts = 0, widest = 1;
+    for (uint64_t p = 0; p < nparts; p++) {
+        const uint64_t first = GA_DIV_UP(rows, GA_TILE_ROWS);
+        for (uint64_t n = 0; n < GA_MOST_PARTS / nparts; n++)
+            rows += outlook->parts[p * (GA_MOST_PARTS / nparts) + n];
+        const uint64_t end = GA_DIV_UP(rows, GA_TILE_ROWS), shares = GA_DIV_UP(end - first, longest);
+        if (++parts > most_parts || end - tactics->runs[tactics->nruns] > longest) {
+            add_run(tactics, first);
+            parts = 1;
+        }
+        for (uint64_t share = 1; share < shares; share++)
+            add_run(tactics, first + (end - first) * share / shares);
+        widest = GA_MAX(widest, parts);
+    }
+    add_run(tactics, ntiles);
+    return widest * per_part + GA_MIN(per_part, GA_TILE_ROWS);
+}
+
+/* For rows that come a group at a time. */
+static uint64_t cut_evenly(const ga_groups *groups, const ga_outlook *outlook, uint32_t ntiles,
+                           ga_tactics *tactics) {
+    const uint64_t wanted = GA_ROUND_UP(outlook->groups / groups_per_run(groups) + 1,
+                                        groups->scratch.device->driver.group_blocks);
+    const uint64_t nruns = GA_MIN(wanted, GA_MOST_RUNS);
+    for (uint64_t run = 1; run <= nruns; run++)
+        add_run(tactics, ntiles * run / nruns);
+    return outlook->groups / nruns + GA_TILE_ROWS;
+}
+
+/* Returns how many groups a block will have at a time, or 0 if too many for it to try to hold. */
+static uint64_t share_out(const ga_groups *groups, const ga_outlook *outlook, ga_strategy strategy,
+                          uint32_t ntiles, ga_tactics *tactics) {
+    const ga_device_driver *driver = &groups->scratch.device->driver;
+    if (strategy == GA_STRATEGY_DIRECT || strategy == GA_STRATEGY_HASH)
+        return outlook->groups <= 2 * most_names(groups) && !groups->tuning.strategy ? outlook->groups : 0;
+    if (strategy == GA_STRATEGY_SHARED && outlook->groups <= most_names(groups))
+        return outlook->groups;
+    if (strategy != GA_STRATEGY_PARTITION)
+        return cut_evenly(groups, outlook, ntiles, tactics);
+    if (parts_fit_locally(groups, outlook))
+        return cut_at_parts(groups, outlook, ntiles, tactics);
+
+    /* Each core has a cache of its own, and a GPU's blocks all share one. */
+    if (driver->host_memory)
+        cut_at_parts(groups, outlook, ntiles, tactics);
+    tactics->in_order = !driver->host_memory;
+    return 0;
+}
+
+void ga_choose_tactics(const ga_groups *groups, const ga_outlook *outlook, ga_strategy strategy,
+                       uint32_t ntiles, ga_tactics *tactics) {
+    const ga_device_driver *driver = &groups->scratch.device->driver;
+    const size_t slot_bytes = local_slot_bytes(groups);
+    ga_local_shape *local = &tactics->local;
+    *local = (ga_local_shape){.copies = 1};
+    tactics->nruns = tactics->runs[0] = 0;
+    tactics->in_order = false;
+    tactics->method = ga_table_is_direct(groups) ? GA_GROUP_DIRECT : GA_GROUP_HASH;
+
+    uint64_t places = groups->key_space, most_bytes = driver->local_bytes / 4;
+    if (strategy == GA_STRATEGY_SHARED && mirrors_table(groups, outlook)) {
+        tactics->method = GA_GROUP_LOCAL;
+    } else {
+        /* A processor pays dearly for each name that is not in the first place tried. */
+        const uint64_t places_per_name = driver->host_memory ? 16 : 4;
+        const uint64_t held = share_out(groups, outlook, strategy, ntiles, tactics);
+        places = held ? GA_MAX(GA_MIN(places_per_name * held, outlook->rows / 2), 2 * PATIENT_ATTEMPTS)
+                      : HOT_NAMES;
+        places = local->names = (uint32_t)GA_MIN(places, most_names(groups));
+        local->attempts = held ? PATIENT_ATTEMPTS : HASTY_ATTEMPTS;
+        most_bytes = held ? driver->local_bytes / 2 : 0;
+    }
+    while (local->copies < driver->lanes && slot_bytes &&
+           2 * places * local->copies * slot_bytes <= most_bytes)
+        local->copies *= 2;
+    local->slots = (uint32_t)places * local->copies;
+    local->hot_slots = local->copies < ENOUGH_COPIES ? hot_slots(groups) : 0;
+    tactics->local_bytes = (1 + local->names) * sizeof(uint64_t) +
+                           (local->slots + GA_SPARE_SLOTS + local->hot_slots) * slot_bytes;
+}
