@@ -16,6 +16,7 @@
     X(rehash_text, ga_dictionary_view, 256)                                                                  \
     X(translate_text, ga_translate_args, 256)                                                                \
     X(recode, ga_recode_args, 256)                                                                           \
+    X(mark_share, ga_share_args, 256)                                                                        \
     X(measure, ga_measure_args, 256)                                                                         \
     X(pack, ga_frame, 256)                                                                                   \
     X(evaluate, ga_evaluate_args, 256)                                                                       \
@@ -104,6 +105,17 @@ typedef struct {
     int32_t *recoded;
     uint32_t column;
 } ga_recode_args;
+
+/* Folds one key into each live row's hash. For the last key, `live` gets the rows that are in the share. */
+typedef struct {
+    ga_frame frame;
+    ga_dictionary_view dictionary;
+    uint32_t *hashes; /* by position */
+    uint8_t *live;
+    ga_share share;
+    uint8_t column, kind;
+    bool in_batches; /* text is still as in ga_encode_args */
+} ga_share_args;
 
 #define GA_UNMEASURED GA_KINDS
 

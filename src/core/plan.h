@@ -219,6 +219,17 @@ typedef struct {
     ga_step steps[GA_MAX_STEPS];
 } ga_plan;
 
+/* Keys are hashed into this many parts, and a pass makes the groups of a run of them. 0 parts means all. */
+#define GA_SHARE_PARTS 64
+
+typedef struct {
+    uint32_t first, parts;
+} ga_share;
+
+static inline double ga_share_of(ga_share share, double whole) {
+    return share.parts ? whole * share.parts / GA_SHARE_PARTS : whole;
+}
+
 static inline int ga_frame_columns(const ga_plan *plan) {
     return plan->ncolumns + plan->rows.stores;
 }

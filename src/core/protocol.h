@@ -246,6 +246,7 @@ typedef struct {
     uint64_t expected_rows, expected_groups;
     ga_tuning tuning;
     uint64_t top_n; /* 0 for all groups */
+    ga_share share;
     uint32_t nvalues, text_words, nranges;
     uint32_t nsources;  /* tables or other inputs; this request describes the first */
     uint32_t load_only; /* fill the cache and compute nothing */

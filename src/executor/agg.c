@@ -88,6 +88,7 @@ static void end_run(GaAggState *state) {
     if (state->connection && state->phase == GA_ON_DEVICE && state->reader.left == 0)
         ga_release(state->connection);
     ExecClearTuple(state->css.ss.ss_ScanTupleSlot);
+    ga_end_spool(state);
     MemoryContextReset(state->run_memory);
     state->reader.row = state->reader.converted;
     state->connection = NULL;
@@ -162,7 +163,7 @@ static inline TupleTableSlot *take_row(GaAggState *state) {
 static pg_noinline TupleTableSlot *next_row(GaAggState *state) {
     PlanState *self = &state->css.ss.ps;
     if (unlikely(state->phase != GA_ON_DEVICE)) {
-        if (state->phase == GA_NOT_STARTED && ga_run_jobs(state))
+        if (state->phase == GA_NOT_STARTED && (ga_run_jobs(state) || ga_run_passes(state)))
             state->phase = GA_ON_DEVICE;
         else if (state->phase == GA_NOT_STARTED)
             fall_back(state);
@@ -170,7 +171,8 @@ static pg_noinline TupleTableSlot *next_row(GaAggState *state) {
             return next_from_fallback(state);
     }
     for (;;) {
-        if (state->reader.row == state->reader.converted && !ga_convert_rows(state))
+        if (state->reader.row == state->reader.converted &&
+            !(state->spool ? ga_read_spool : ga_convert_rows)(state))
             return finish_reading(state);
         if (!self->ps_ExprContext->ecxt_per_tuple_memory->isReset)
             ResetExprContext(self->ps_ExprContext);

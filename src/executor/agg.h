@@ -4,6 +4,8 @@
 
 #include "executor/finish.h"
 
+#include "utils/tuplestore.h"
+
 /* Few enough that their Datums stay in the first-level cache. */
 #define GA_CONVERT_ROWS 128
 
@@ -53,11 +55,18 @@ typedef struct {
     MemoryContext run_memory;
     GaConnection *connection;
     GaReader reader;
+    int last_started; /* job, */
+    uint64 rows_fed;  /* and how many rows it was sent */
+
+    ga_share share;
+    Tuplestorestate *spool; /* the rows of all the passes, if there are several */
+    TupleTableSlot *spooled;
 
     /* For EXPLAIN, over all runs. */
     ga_summary summary;
     uint64 tables_read, bytes_received, checked_blocks, checked_wal_bytes, feed_microseconds,
         wait_microseconds;
+    uint64 passes, abandoned_passes;
     int device;
     ga_strategy strategy;
     ga_probing probing;
@@ -66,6 +75,14 @@ typedef struct {
 
 /* Runs the query as far as its first batch of results. On failure, the connection says why. */
 bool ga_run_jobs(GaAggState *state);
+
+/* After that has failed: fills the spool in several passes, if that can help. On failure it is the same. */
+bool ga_run_passes(GaAggState *state);
+
+/* Does the work of ga_convert_rows for spooled rows. */
+bool ga_read_spool(GaAggState *state);
+
+void ga_end_spool(GaAggState *state);
 
 /* Makes ready to run again those that have run. */
 void ga_rewind_feeders(GaAggState *state);

@@ -34,6 +34,8 @@ static void explain_run(const GaAggState *state, ExplainState *explain) {
     const ga_summary *summary = &state->summary;
     if (state->tables_read > 1 || explain->format != EXPLAIN_FORMAT_TEXT)
         ExplainPropertyUInteger("Tables Read", NULL, state->tables_read, explain);
+    explain_if_any("Passes", state->passes, explain);
+    explain_if_any("Abandoned Passes", state->abandoned_passes, explain);
     ExplainPropertyUInteger("Streamed Rows", NULL, summary->streamed_rows, explain);
     ExplainPropertyUInteger("Resident Rows", NULL, summary->resident_rows, explain);
     explain_if_any("Skipped Rows", summary->skipped_rows, explain);

@@ -91,8 +91,12 @@ static bool start_job(Run *run) {
     ga_request *request = ga_new_request(state->connection);
     ga_message reply;
     request->plan = spec->plan;
-    request->expected_rows = (uint64)Min(spec->expected_rows, 1e15);
-    request->expected_groups = (uint64)Min(spec->expected_groups, 1e15);
+    if (!spec->plan.keeps_rows)
+        request->share = state->share;
+    request->expected_rows = (uint64)Min(ga_share_of(request->share, spec->expected_rows), 1e15);
+    request->expected_groups = (uint64)Min(ga_share_of(request->share, spec->expected_groups), 1e15);
+    state->last_started = (int)(run->job - state->jobs);
+    state->rows_fed = 0;
     request->nsources = list_length(run->feeds);
     ga_add_constants(state, run->job, request);
     if (!open_source(run, run->feeds ? linitial(run->feeds) : NULL, GA_MSG_START, &reply))
@@ -173,6 +177,7 @@ static void run_feeder(const Run *run, int workers) {
     /* A worker that came late knows only that the job is gone. The service answers with what went wrong
      * first. */
     ga_message finish = {.type = GA_MSG_FINISH, .value = pg_atomic_read_u64(&shared->rows_sent)};
+    state->rows_fed = finish.value;
     ga_send(state->connection, pg_atomic_read_u32(&shared->failed) ? &shared->failure : &finish);
     if (segment)
         dsm_detach(segment);
@@ -245,7 +250,7 @@ void ga_rewind_feeders(GaAggState *state) {
 
 /* Resident columns cannot be evicted to make room for the query that is reading them. */
 bool ga_run_jobs(GaAggState *state) {
-    Run run = {.state = state, .may_be_resident = true};
+    Run run = {.state = state, .may_be_resident = !state->share.parts};
     if (try_jobs(&run))
         return true;
     if (state->connection->failure.number != GA_NO_MEMORY || !run.any_resident || state->spec->load_only)

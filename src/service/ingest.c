@@ -1,5 +1,7 @@
 #include "service/ingest.h"
 
+#include "service/share.h"
+
 /* A plane of a batch, where the device can read it. */
 static void *fetch_plane(ga_summary *summary, ga_rows *rows, ga_batch *batch, uint32_t offset, size_t bytes) {
     if (offset == 0)
@@ -54,10 +56,12 @@ static void encode_texts(ga_rows *rows, const uint8_t *kinds, ga_dictionary *con
 }
 
 void ga_fetch_batches(ga_rows *rows, const uint8_t *kinds, ga_dictionary *const *dictionaries,
-                      ga_batch *const *batches, size_t count, ga_summary *summary) {
+                      ga_batch *const *batches, size_t count, ga_summary *summary, const ga_query *sharing) {
     uint64_t text_words = 0;
     for (size_t b = 0; b < count; b++)
         text_words += fetch_batch(summary, rows, kinds, batches[b]);
+    if (sharing)
+        ga_share_batches(sharing, rows);
     encode_texts(rows, kinds, dictionaries, text_words);
     ga_rows_upload(rows);
     ga_rows_measure(rows, kinds);
@@ -76,7 +80,7 @@ void ga_ingest(ga_loader *loader, ga_rows *rows, ga_batch *const *batches, size_
     uint64_t start = ga_now();
     ga_rows_reset(rows, query->plan->ncolumns);
     ga_fetch_batches(rows, query->plan->row_kinds, residency->source.dictionaries, batches, count,
-                     &query->summary);
+                     &query->summary, query);
     query->summary.batches += count;
     query->summary.streamed_rows += rows->count;
     residency->streamed_rows += rows->count;
@@ -91,9 +95,15 @@ void ga_group_ingested(ga_residency *residency, const ga_rows *rows) {
         const ga_stats *stats[GA_MAX_COLUMNS];
         for (uint32_t c = 0; c < ncolumns; c++)
             stats[c] = &rows->stats[(size_t)p * ncolumns + c];
-        if (rows->pieces[p].rows && !ga_query_can_skip(query, stats))
-            memcpy(ga_query_add(query, &residency->source, rows->pieces[p].rows, stats),
-                   ga_rows_piece(rows, p), ncolumns * sizeof(ga_column));
+        if (rows->pieces[p].rows == 0 || (!rows->frame.live && ga_query_can_skip(query, stats)))
+            continue;
+        memcpy(ga_query_add(query, &residency->source, rows->pieces[p].rows, stats), ga_rows_piece(rows, p),
+               ncolumns * sizeof(ga_column));
+
+        /* No piece was skipped, so a round's mask is a run of this one. */
+        if (rows->frame.live && query->pending.rows.frame.npieces == 1)
+            query->pending.rows.frame.live =
+                rows->frame.live + (size_t)rows->pieces[p].first_tile * GA_TILE_ROWS;
     }
     ga_query_flush(query);
 }

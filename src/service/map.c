@@ -70,7 +70,7 @@ static uint32_t take_answers(const mapping *self, ga_batch *batch, uint64_t firs
     ga_action_state *state = self->state;
     ga_rows *rows = &state->arriving.rows;
     ga_round_reset(&state->arriving, self->query->device, &self->kind, 1);
-    ga_fetch_batches(rows, &self->kind, &state->dictionary, &batch, 1, &self->query->summary);
+    ga_fetch_batches(rows, &self->kind, &state->dictionary, &batch, 1, &self->query->summary, NULL);
     const uint32_t count = (uint32_t)rows->count;
     GA_REQUIRE(first + count <= state->set.count);
     ga_stats_merge(&state->answers.stats[0], &rows->stats[0]);

@@ -3,6 +3,7 @@
 #include "service/join.h"
 #include "service/lower.h"
 #include "service/map.h"
+#include "service/share.h"
 
 ga_expectation ga_expect(const ga_query *query, const ga_action *action) {
     return (ga_expectation){query->request->expected_rows, (uint64_t)action->expected,
@@ -45,7 +46,9 @@ static void mark_distinct(ga_query *query, ga_round *round, int number) {
     ga_list_column(&columns, action->inputs[0]);
     ga_round_view(&state->keys, round, &columns);
     uint8_t *tags = ga_scratch_take(&rows->scratch, ga_rows_padded(rows));
-    ga_keyset_add(&state->set, &state->keys, ga_expect(query, action), NULL, tags);
+    ga_expectation expected = ga_expect(query, action);
+    expected.keys = (uint64_t)ga_share_of(query->request->share, action->expected);
+    ga_keyset_add(&state->set, &state->keys, expected, NULL, tags);
     ga_round_share(round, action->output, round, action->inputs[0]);
     round->stats[action->output].seen |= GA_SEEN_NULL;
     for (uint32_t p = 0; p < rows->frame.npieces; p++)
@@ -121,7 +124,11 @@ static void take_rows(ga_query *query, ga_round *round) {
 
 void ga_run_pipeline(ga_query *query, ga_round *round, int step) {
     const ga_plan *plan = query->plan;
-    while (step < plan->rows.count) {
+    for (const int share_step = ga_share_step(query);;) {
+        if (step == share_step && (round = ga_take_share(query, round, step))->rows.count == 0)
+            return;
+        if (step == plan->rows.count)
+            break;
         const ga_step at = plan->steps[step];
         ga_program program = {.first = (uint16_t)step};
         while (step < plan->rows.count && !ga_op_is_action(plan->steps[step].op))

@@ -230,8 +230,9 @@ bool ga_query_can_skip(const ga_query *query, const ga_stats *const *stats) {
 
 uint64_t ga_query_round_rows(const ga_query *query) {
     const ga_plan *plan = query->plan;
-    const uint64_t columns =
-        plan->nactions ? (uint64_t)ga_frame_columns(plan) + plan->nactions : plan->rows.stores;
+    const uint64_t columns = plan->nactions || query->request->share.parts
+                                 ? (uint64_t)ga_frame_columns(plan) + plan->nactions
+                                 : plan->rows.stores;
     const uint64_t rows = query->device->driver.round_rows *
                           (plan->rows.count || plan->keeps_rows || plan->norders ? 1 : LONG_ROUND);
     return columns ? GA_MIN(rows, query->device->limit / 8 / (columns * sizeof(ga_value))) : rows;

@@ -50,7 +50,8 @@ typedef struct ga_query {
     ga_groups groups;
 
     /* Rows for a join or for sorting. ga_query_seal puts them in one piece. */
-    ga_round kept, spare, picked;
+    ga_round kept, spare;
+    ga_round picked; /* the rows of a pass's share, and at the end those of a sample or a shortlist */
 
     /* For a join. A key notes one of its rows, and with duplicates that row has a run of `members`. */
     ga_keyset index;

@@ -197,6 +197,7 @@ void ga_request_check(ga_request *request, const ga_plan *const *earlier) {
     frame rows = {plan, earlier, plan->row_kinds, 0, {0}, {0}, false};
     check_program(&rows, plan->rows, plan->ncolumns);
     GA_REQUIRE(plan->nkeys > 0 || !plan->keeps_rows);
+    GA_REQUIRE(!request->share.parts || (plan->nkeys > 0 && !plan->keeps_rows && request->nranges == 0));
     GA_REQUIRE(rows.has_sets == (plan->nsets > 0) && (plan->nsets == 0 || plan->nkeys > 0));
 
     uint8_t kinds[GA_MAX_FRAME_COLUMNS];

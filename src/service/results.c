@@ -82,7 +82,8 @@ static uint64_t finalize(ga_query *query, ga_scratch *scratch, ga_column *column
     ga_query_rest(query);
     query->summary.growths = groups->growths;
     ga_groups_free(groups);
-    return count == 0 && plan->nsets ? make_empty_sets(scratch, plan, columns) : count;
+    return count == 0 && plan->nsets && !query->request->share.parts ? make_empty_sets(scratch, plan, columns)
+                                                                     : count;
 }
 
 void ga_results_prepare(ga_results *results, ga_query *query) {

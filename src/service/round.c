@@ -136,7 +136,7 @@ void ga_round_gather(ga_round *to, const ga_column_list *targets, ga_round *from
 
 static void check_room(const ga_round *to, uint64_t rows) {
     if (ga_rows_padded(&to->rows) + rows > INT32_MAX - GA_TILE_ROWS)
-        ga_fail(GA_CANNOT_RUN, "it keeps more than 2^31 rows for a join or a sort");
+        ga_fail(GA_NO_MEMORY, "it keeps more than 2^31 rows for a join or a sort");
 }
 
 void ga_round_append(ga_round *to, ga_round *from, const ga_column_list *columns, ga_picks picks) {

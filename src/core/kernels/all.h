@@ -14,6 +14,7 @@
 #include "core/kernels/reorder.h"
 #include "core/kernels/search.h"
 #include "core/kernels/slabs.h"
+#include "core/kernels/share.h"
 #include "core/kernels/shortlist.h"
 #include "core/kernels/text.h"
 

@@ -81,7 +81,8 @@ GA_INLINE void ga_kernel_encode_text(const ga_encode_args *args, ga_worker *work
         uint64_t hashes[GA_LANE_ROWS];
         uint32_t words[GA_LANE_ROWS];
         GA_EACH_ROW (i, tile.count) {
-            bool present = (column.tags ? column.tags[tile.row + GA_AT(i)] : column.tag) == 0;
+            bool present = (column.tags ? column.tags[tile.row + GA_AT(i)] : column.tag) == 0 &&
+                           (!args->frame.live || args->frame.live[tile.position + GA_AT(i)]);
             words[i] = present ? ga_batch_text_words(&column, cells[GA_AT(i)]) : 0;
             hashes[i] = words[i] ? ga_text_hash(text + cells[GA_AT(i)], words[i]) : 0;
             ga_prefetch(&dictionary.slots[ga_hash_range(hashes[i], dictionary.nslots)]);
