@@ -292,6 +292,7 @@ static bool recent_rows_are_searched(void) {
             }
             if (metric == 0 || metric == GA_METRIC_ALIGNED) {
                 free(old.image);
+                free(old.dead);
                 corpus_encode(&old, GA_CODEC_AUTO);
             }
             EXPECT(checked_search(
