@@ -174,7 +174,8 @@ class ModeSections:
         """Of each query's outermost GpuAgg node."""
         title = self.title(engine_name("force", device))
         figures = {
-            name: {"all": timing.ms} | {s.split()[0]: timing.node[s] for s in STAGES if timing.node}
+            name: {"first run": timing.first_ms or timing.ms, "all": timing.ms}
+            | {s.split()[0]: timing.node[s] for s in STAGES if timing.node}
             for name, timing in self.report.timings[title].items()
         }
         self.report.add_table(f"{title}, ms", figures)
