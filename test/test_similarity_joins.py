@@ -66,6 +66,7 @@ class FuzzyJoins(JoinTest):
             "SELECT n, ARRAY(SELECT name <#> q FROM t ORDER BY 1 LIMIT 3) FROM a",
             f"SELECT json_array_length(json_agg(n)), {scalar()} FROM a GROUP BY q",
             "SELECT n, id FROM a JOIN t ON q % name",
+            "SELECT n, id FROM a JOIN t ON q % name WHERE a.ctid < '(0,35)'",
             "SELECT n, id FROM a LEFT JOIN t ON name % q AND id % 4 = k",
             "SELECT n FROM a WHERE NOT EXISTS (SELECT FROM t WHERE name % q)",
             "SELECT x.id, y.id FROM t x JOIN t y ON x.name % y.name AND x.id < y.id AND x.id < 60",

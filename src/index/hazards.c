@@ -175,6 +175,10 @@ static GaHazard own_hazard(const GaSurvey *survey, Plan *plan, bool started) {
             survey, list_make2(((IndexOnlyScan *)plan)->indexqual, ((IndexOnlyScan *)plan)->indexorderby));
     case T_BitmapHeapScan:
         return ga_expression_hazard(survey, ((BitmapHeapScan *)plan)->bitmapqualorig);
+    case T_TidScan:
+        return ga_expression_hazard(survey, ((TidScan *)plan)->tidquals);
+    case T_TidRangeScan:
+        return ga_expression_hazard(survey, ((TidRangeScan *)plan)->tidrangequals);
     case T_ValuesScan:
         return ga_expression_hazard(survey, ((ValuesScan *)plan)->values_lists);
     case T_FunctionScan:
