@@ -13,7 +13,8 @@
 #define DEFAULT_KEYS 64
 
 /* Where the search gives only bounds, many rows are verified for each that is returned. */
-#define KEYS_PER_BOUNDED_ROW 64
+#define KEYS_PER_WORD_ROW 16
+#define KEYS_PER_EDITED_ROW 64
 
 typedef struct {
     GaScanLink *link;
@@ -150,7 +151,8 @@ static uint32 first_batch(IndexScanDesc scan) {
     if (wanted == 0)
         return scan->numberOfOrderBys > 0 ? DEFAULT_KEYS : GA_MAX_DEVICE_KEYS;
     const uint32 most = wanted <= GA_MAX_DEVICE_KEYS ? GA_MAX_DEVICE_KEYS : ga_most_keys();
-    return (uint32)Min(self->bounds_only ? wanted * KEYS_PER_BOUNDED_ROW : wanted + wanted / 8 + 1, most);
+    const uint32 per_row = self->query.metric == GA_METRIC_EDITS ? KEYS_PER_EDITED_ROW : KEYS_PER_WORD_ROW;
+    return (uint32)Min(self->bounds_only ? wanted * per_row : wanted + wanted / 8 + 1, most);
 }
 
 static void fetch_batch(IndexScanDesc scan) {

@@ -203,10 +203,11 @@ GA_INLINE void ga_count_recent(const ga_pass *pass, const ga_worker *worker, con
     ga_block_sync();
 }
 
-/* With too many put off, nearly every packet would be read all the same. These shares are the best for names.
+/* With too many put off, nearly every packet would be read all the same. A row that needs every token needs
+ * the rarest.
  */
 GA_INLINE uint32_t ga_lists_to_put_off(uint32_t least, uint32_t nspans) {
-    return GA_MIN(GA_MAX((least * 5 + 4) / 8, 1), nspans) - 1;
+    return (least >= nspans ? nspans : GA_MAX((least * 5 + 4) / 8, 1)) - 1;
 }
 
 /*
