@@ -38,6 +38,15 @@ class TopK(SimilarityTest):
         self.assertEqual([row[1:] for row in rows], [row[1:] for row in rows[:40]] * 500)
         self.assertEqual({row[3] for row in rows}, {"0"})
 
+    def test_a_batch_searches_again_while_the_next_is_on_the_device(self):
+        self.db.run(
+            PARTITIONS,
+            f"INSERT INTO t SELECT id * 40, name FROM ({names(1, 50)}) s",
+            "CREATE INDEX i ON t USING gpuagg (name)",
+            "DELETE FROM t WHERE id % 3 = 0",
+        )
+        self.assert_topk("ARRAY(SELECT name_of(g) FROM generate_series(1, 8000) g)", 2)
+
     def test_arrays(self):
         self.db.run(
             "CREATE TABLE t AS SELECT ARRAY[g % 7, g % 11, g]::int8[] tags "

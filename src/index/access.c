@@ -19,6 +19,7 @@
 
 #include "index/handler.h"
 #include "index/page.h"
+#include "index/prefetch.h"
 
 static void refuse(Relation index, const char *reason) {
     ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -152,8 +153,12 @@ void ga_find_visible(const GaAccess *access, Relation leaf, const uint64 *positi
     const bool trusts_pages = leaf->rd_tableam == GetHeapamTableAmRoutine() && !IsolationIsSerializable() &&
                               !snapshot->takenDuringRecovery && !GA_SNAPSHOTS_EXPIRE;
     memset(tids, 0, count * sizeof *tids);
-    for (uint32 i = 0; i < count && trusts_pages; i += take_settled(leaf, positions + i, count - i, tids + i))
+    for (uint32 i = 0, fetched = 0; i < count && trusts_pages;
+         i += take_settled(leaf, positions + i, count - i, tids + i)) {
         CHECK_FOR_INTERRUPTS();
+        if (i >= fetched)
+            fetched = i + ga_prefetch_lines(leaf, positions + i, count - i);
+    }
     for (uint32 i = 0; i < count; i++) {
         if (ItemPointerIsValid(&tids[i]))
             continue;

@@ -10,6 +10,7 @@
 
 #define MOST_PLACES (1 << 16)
 #define MOST_ROWS 128
+#define MOST_PAGES 16
 
 typedef struct {
     BlockNumber block;
@@ -39,6 +40,34 @@ static Buffer likely_buffer(GaPrefetcher *prefetcher, BlockNumber block) {
     return place->buffer;
 }
 
+static const ItemIdData *prefetch_line(Buffer buffer, OffsetNumber number) {
+    const ItemIdData *line = PageGetItemId(BufferGetPage(buffer), number);
+    __builtin_prefetch(GetBufferDescriptor(buffer - 1), 1);
+    __builtin_prefetch(BufferGetPage(buffer));
+    __builtin_prefetch(line);
+    return line;
+}
+
+uint32 ga_prefetch_lines(Relation table, const uint64 *positions, uint32 count) {
+    BlockNumber block = InvalidBlockNumber;
+    Buffer buffer = InvalidBuffer;
+    uint32 i = 0;
+    if (RelationUsesLocalBuffers(table))
+        return count;
+    for (uint32 pages = 0; i < count; i++) {
+        const ItemPointerData tid = ga_tid_at(positions[i]);
+        if (ItemPointerGetBlockNumberNoCheck(&tid) != block) {
+            if (pages++ == MOST_PAGES)
+                break;
+            block = ItemPointerGetBlockNumberNoCheck(&tid);
+            buffer = PrefetchBuffer(table, MAIN_FORKNUM, block).recent_buffer;
+        }
+        if (buffer != InvalidBuffer)
+            prefetch_line(buffer, tid.ip_posid);
+    }
+    return i;
+}
+
 void ga_prefetch_rows(GaPrefetcher *prefetcher, const uint64 *keys, uint32 count) {
     const char *pages[MOST_ROWS];
     const ItemIdData *lines[MOST_ROWS];
@@ -49,10 +78,7 @@ void ga_prefetch_rows(GaPrefetcher *prefetcher, const uint64 *keys, uint32 count
         if (buffer == InvalidBuffer)
             continue;
         pages[found] = BufferGetPage(buffer);
-        lines[found] = PageGetItemId((Page)pages[found], tid.ip_posid);
-        __builtin_prefetch(GetBufferDescriptor(buffer - 1), 1);
-        __builtin_prefetch(pages[found]);
-        __builtin_prefetch(lines[found++]);
+        lines[found++] = prefetch_line(buffer, tid.ip_posid);
     }
     for (uint32 i = 0; i < found; i++) {
         const char *row = pages[i] + ItemIdGetOffset(lines[i]);

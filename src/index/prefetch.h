@@ -13,4 +13,7 @@ GaPrefetcher *ga_prefetcher_create(Relation table);
 
 void ga_prefetch_rows(GaPrefetcher *prefetcher, const uint64 *keys, uint32 count);
 
+/* The same for the line pointers alone, of the first few of these ascending positions. Returns how many. */
+uint32 ga_prefetch_lines(Relation table, const uint64 *positions, uint32 count);
+
 #endif

@@ -13,6 +13,11 @@ typedef struct {
     const ga_probe *probes;
     const uint64 *tokens; /* each probe's as GaTokens has them */
     uint64 *keys;         /* the answer: k for each probe, in order, filled up with GA_NO_KEY */
+
+    /* If set, it is called while the service is searching: perhaps never, or more than
+     * once. */
+    void (*meanwhile)(void *argument);
+    void *argument;
 } GaSearch;
 
 /* On a device if it can, and otherwise in this backend. With no probes, it only makes the index resident. */

@@ -4,6 +4,10 @@
 #include "client/connection.h"
 #include "extension/settings.h"
 
+/* If it had to send blobs, memory may be short, and two searches at once could keep each other from running.
+ */
+static bool last_was_resident;
+
 static void write_request(GaConnection *connection, const GaSearch *search, const GaManifest *manifest,
                           const GaTail *tail, const ga_search_request *head) {
     ga_request *outer = ga_new_request(connection);
@@ -66,8 +70,12 @@ BlockNumber ga_search_remotely(const GaSearch *search, const GaManifest *manifes
     if (!connection->failed)
         write_request(connection, search, manifest, tail, &head);
     ga_message reply = {0};
-    ga_send(connection, &(ga_message){.type = GA_MSG_SEARCH});
+    const bool overlaps = search->meanwhile && last_was_resident;
+    last_was_resident = true;
+    if (ga_send(connection, &(ga_message){.type = GA_MSG_SEARCH}) && overlaps)
+        search->meanwhile(search->argument);
     while (ga_receive(connection, GA_MSG_WANTED, &reply) && reply.number != GA_NO_BLOB) {
+        last_was_resident = false;
         const BlockNumber changed = send_piece(connection, search->index, manifest, &reply);
         if (BlockNumberIsValid(changed)) {
             ga_disconnect(connection);

@@ -18,6 +18,10 @@
 
 #define MAX_K 10000
 
+/* Enough to keep a GPU busy, and few enough that it searches for one batch while the rows of another are
+ * returned. */
+#define MOST_LOOKUPS 2560
+
 /* Below a position, for sorting: which of a batch's keys it came from. */
 #define PLACE_BITS 24
 
@@ -42,28 +46,36 @@ typedef struct {
     GaAccess access;
     uint32 k;
     uint64 to;
-    FmgrInfo input;
+    FmgrInfo *input;
     Oid input_parameter;
-
-    Lookup *lookups;
-    uint32 nlookups;
-    StringInfoData tokens;
+    ReturnSetInfo *set;
 } Call;
 
-static uint32 token_count(const Call *call) {
-    return (uint32)call->tokens.len / sizeof(uint64);
+typedef struct {
+    const Call *call;
+    MemoryContext memory;
+    Lookup *lookups;
+    uint32 nlookups; /* 0 once its rows have been returned */
+    StringInfoData tokens;
+    uint64 *first_keys; /* from its first search, of the first leaf, until they are used */
+} Batch;
+
+static uint32 token_count(const Batch *batch) {
+    return (uint32)batch->tokens.len / sizeof(uint64);
 }
 
-static void add_lookup(Call *call, int number, Datum query, GaTokens *tokens) {
+static void add_lookup(Batch *batch, int number, Datum query, GaTokens *tokens) {
+    const Call *call = batch->call;
     if (call->access.index->rd_opcintype[0] != TEXTOID)
-        query = InputFunctionCall(&call->input, TextDatumGetCString(query), call->input_parameter, -1);
+        query = InputFunctionCall(call->input, TextDatumGetCString(query), call->input_parameter, -1);
     ga_tokenize_for_index(tokens, query, call->access.index);
-    call->lookups[call->nlookups++] =
+    batch->lookups[batch->nlookups++] =
         (Lookup){.number = number,
-                 .first_token = token_count(call),
+                 .first_token = token_count(batch),
                  .ntokens = tokens->count,
                  .matches = palloc(call->k * Min(list_length(call->access.leaves), 2) * sizeof(Match))};
-    appendBinaryStringInfo(&call->tokens, (const char *)tokens->items, (int)(tokens->count * sizeof(uint64)));
+    appendBinaryStringInfo(&batch->tokens, (const char *)tokens->items,
+                           (int)(tokens->count * sizeof(uint64)));
 }
 
 static int compare_matches(const void *left, const void *right) {
@@ -118,25 +130,47 @@ static ItemPointerData *visible_tids(const Call *call, Relation leaf, const uint
     return tids;
 }
 
-/* Fetches the next k keys for each of the look-ups. Those that need no more are replaced by NULL. */
-static void search_once(const Call *call, Relation leaf, Relation index, Lookup **lookups, uint32 count,
-                        uint32 k) {
+static Lookup **start_lookups(const Batch *batch) {
+    Lookup **lookups = palloc(batch->nlookups * sizeof *lookups);
+    for (uint32 i = 0; i < batch->nlookups; i++) {
+        lookups[i] = &batch->lookups[i];
+        lookups[i]->from = lookups[i]->nfound = 0;
+    }
+    return lookups;
+}
+
+/* For the next k keys of each of the look-ups. */
+static GaSearch plan_search(const Batch *batch, Relation index, Lookup *const *lookups, uint32 count,
+                            uint32 k) {
     ga_probe *probes = palloc(count * sizeof *probes);
-    uint64 *keys = palloc((size_t)count * k * sizeof *keys);
     for (uint32 i = 0; i < count; i++)
         probes[i] = (ga_probe){.from = lookups[i]->from,
-                               .to = call->to,
+                               .to = batch->call->to,
                                .first_token = lookups[i]->first_token,
                                .ntokens = lookups[i]->ntokens};
-    ga_search(&(GaSearch){.index = index,
-                          .snapshot = GetActiveSnapshot(),
-                          .metric = GA_METRIC_JACCARD,
-                          .k = k,
-                          .nprobes = count,
-                          .ntokens = token_count(call),
-                          .probes = probes,
-                          .tokens = (const uint64 *)call->tokens.data,
-                          .keys = keys});
+    PredicateLockRelation(index, GetActiveSnapshot());
+    return (GaSearch){.index = index,
+                      .snapshot = GetActiveSnapshot(),
+                      .metric = GA_METRIC_JACCARD,
+                      .k = k,
+                      .nprobes = count,
+                      .ntokens = token_count(batch),
+                      .probes = probes,
+                      .tokens = (const uint64 *)batch->tokens.data,
+                      .keys = palloc((size_t)count * k * sizeof(uint64))};
+}
+
+/* Look-ups that need no more are replaced by NULL. */
+static void search_once(Batch *batch, Relation leaf, Relation index, Lookup **lookups, uint32 count,
+                        uint32 k) {
+    const Call *call = batch->call;
+    const uint64 *keys = batch->first_keys;
+    batch->first_keys = NULL;
+    if (!keys) {
+        const GaSearch search = plan_search(batch, index, lookups, count, k);
+        ga_search(&search);
+        keys = search.keys;
+    }
     const ItemPointerData *tids = visible_tids(call, leaf, keys, count * k);
     for (uint32 i = 0; i < count; i++, keys += k, tids += k) {
         Lookup *lookup = lookups[i];
@@ -151,22 +185,18 @@ static void search_once(const Call *call, Relation leaf, Relation index, Lookup 
 }
 
 /* Look-ups that were given rows which the user cannot see go round again, for more each time. */
-static void search_leaf(const Call *call, Relation leaf, Relation index) {
+static void search_leaf(Batch *batch, Relation leaf, Relation index) {
+    const Call *call = batch->call;
     MemoryContext memory =
         AllocSetContextCreate(CurrentMemoryContext, "gpuagg round", ALLOCSET_DEFAULT_SIZES);
-    Lookup **pending = palloc(call->nlookups * sizeof *pending);
-    uint32 npending = call->nlookups;
-    for (uint32 i = 0; i < npending; i++) {
-        pending[i] = &call->lookups[i];
-        pending[i]->from = pending[i]->nfound = 0;
-    }
-    PredicateLockRelation(index, GetActiveSnapshot());
+    Lookup **pending = start_lookups(batch);
+    uint32 npending = batch->nlookups;
     pgstat_count_index_scan(index);
     for (uint32 k = call->k; npending > 0; k = ga_more_keys(k)) {
         const uint32 at_once = Max(GA_BATCH_KEYS / (k + 1), 1);
         for (uint32 first = 0; first < npending; first += at_once) {
             MemoryContext outer = MemoryContextSwitchTo(memory);
-            search_once(call, leaf, index, pending + first, Min(npending - first, at_once), k);
+            search_once(batch, leaf, index, pending + first, Min(npending - first, at_once), k);
             MemoryContextSwitchTo(outer);
             MemoryContextReset(memory);
         }
@@ -176,56 +206,84 @@ static void search_leaf(const Call *call, Relation leaf, Relation index) {
                 pending[left++] = pending[i];
         npending = left;
     }
-    for (uint32 i = 0; i < call->nlookups; i++)
-        keep_best(&call->lookups[i], call->k);
+    for (uint32 i = 0; i < batch->nlookups; i++)
+        keep_best(&batch->lookups[i], call->k);
     pfree(pending);
     MemoryContextDelete(memory);
 }
 
-static void run_batch(const Call *call, ReturnSetInfo *set) {
+static void finish_batch(void *argument) {
+    Batch *batch = argument;
+    const Call *call = batch->call;
     ListCell *cell;
+    if (batch->nlookups == 0)
+        return;
+    MemoryContext outer = MemoryContextSwitchTo(batch->memory);
     foreach (cell, call->access.leaves) {
         Relation index = index_open(lfirst_oid(cell), NoLock),
                  leaf = table_open(index->rd_index->indrelid, NoLock);
-        search_leaf(call, leaf, index);
+        search_leaf(batch, leaf, index);
         table_close(leaf, NoLock);
         index_close(index, NoLock);
     }
-    for (const Lookup *lookup = call->lookups; lookup < call->lookups + call->nlookups; lookup++)
+    for (const Lookup *lookup = batch->lookups; lookup < batch->lookups + batch->nlookups; lookup++)
         for (const Match *match = lookup->matches; match < lookup->matches + lookup->nmatches; match++)
             tuplestore_putvalues(
-                set->setResult, set->setDesc,
+                call->set->setResult, call->set->setDesc,
                 (Datum[]){Int32GetDatum(lookup->number), ObjectIdGetDatum(match->leaf),
                           PointerGetDatum(&match->tid),
                           Float4GetDatum(ga_grade_distance(GA_METRIC_JACCARD, match->grade))},
                 (bool[]){false, false, false, match->grade == GA_GRADE_NULL});
+    batch->nlookups = 0;
+    MemoryContextSwitchTo(outer);
 }
 
-static void run_queries(Call *call, ArrayType *queries, ReturnSetInfo *set) {
-    MemoryContext memory =
-        AllocSetContextCreate(CurrentMemoryContext, "gpuagg batch", ALLOCSET_DEFAULT_SIZES);
+/* The batch before is finished while the service searches for this one. */
+static void start_batch(Batch *batch, Batch *before) {
+    const Call *call = batch->call;
+    if (batch->nlookups > 0 && call->access.leaves) {
+        Relation index = index_open(linitial_oid(call->access.leaves), NoLock);
+        GaSearch search = plan_search(batch, index, start_lookups(batch), batch->nlookups, call->k);
+        search.meanwhile = finish_batch;
+        search.argument = before;
+        ga_search(&search);
+        batch->first_keys = search.keys;
+        index_close(index, NoLock);
+    }
+    finish_batch(before);
+}
+
+static void run_queries(const Call *call, ArrayType *queries) {
     ArrayIterator iterator = array_create_iterator(queries, 0, NULL);
     const int total = ArrayGetNItems(ARR_NDIM(queries), ARR_DIMS(queries));
-    const uint32 most = Min(Max(GA_BATCH_KEYS / (call->k + 1), 1), GA_BATCH_TOKENS / 8);
+    const uint32 most = Min(Max(GA_BATCH_KEYS / (call->k + 1), 1), MOST_LOOKUPS);
     GaTokens tokens = ga_tokens_create();
-    MemoryContext outer = MemoryContextSwitchTo(memory);
-    for (int done = 0; done < total; MemoryContextReset(memory)) {
-        call->lookups = palloc(Min(most, (uint32)total) * sizeof(Lookup));
-        call->nlookups = 0;
-        initStringInfo(&call->tokens);
-        while (done < total && call->nlookups < most && token_count(call) < GA_BATCH_TOKENS) {
+    Batch batches[2], *batch = batches;
+    for (int b = 0; b < 2; b++)
+        batches[b] = (Batch){
+            .call = call,
+            .memory = AllocSetContextCreate(CurrentMemoryContext, "gpuagg batch", ALLOCSET_DEFAULT_SIZES)};
+    for (int done = 0, turn = 0; done < total; turn = !turn) {
+        batch = &batches[turn];
+        MemoryContextReset(batch->memory);
+        MemoryContext outer = MemoryContextSwitchTo(batch->memory);
+        batch->lookups = palloc(Min(most, (uint32)total) * sizeof(Lookup));
+        initStringInfo(&batch->tokens);
+        while (done < total && batch->nlookups < most && token_count(batch) < GA_BATCH_TOKENS) {
             Datum query;
             bool null;
             CHECK_FOR_INTERRUPTS();
             array_iterate(iterator, &query, &null);
             done++;
             if (!null)
-                add_lookup(call, done, query, &tokens);
+                add_lookup(batch, done, query, &tokens);
         }
-        run_batch(call, set);
+        start_batch(batch, &batches[!turn]);
+        MemoryContextSwitchTo(outer);
     }
-    MemoryContextSwitchTo(outer);
-    MemoryContextDelete(memory);
+    finish_batch(batch);
+    for (int b = 0; b < 2; b++)
+        MemoryContextDelete(batches[b].memory);
 }
 
 PG_FUNCTION_INFO_V1(gpuagg_topk);
@@ -235,7 +293,10 @@ Datum gpuagg_topk(PG_FUNCTION_ARGS) {
         PG_RETURN_VOID();
     if (PG_ARGISNULL(2) || PG_GETARG_INT32(2) < 0 || PG_GETARG_INT32(2) > MAX_K)
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("k must be between 0 and %d", MAX_K));
-    Call call = {.access = ga_open_access(PG_GETARG_OID(0)), .k = PG_GETARG_UINT32(2), .to = GA_NO_KEY};
+    Call call = {.access = ga_open_access(PG_GETARG_OID(0)),
+                 .k = PG_GETARG_UINT32(2),
+                 .to = GA_NO_KEY,
+                 .set = (ReturnSetInfo *)fcinfo->resultinfo};
     if (ga_index_form(call.access.index) != GA_TOKEN_SET)
         ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
                 errmsg("index \"%s\" does not serve the operator <~>",
@@ -247,9 +308,9 @@ Datum gpuagg_topk(PG_FUNCTION_ARGS) {
                          GA_LAST_POSITION);
     Oid input;
     getTypeInputInfo(call.access.index->rd_opcintype[0], &input, &call.input_parameter);
-    fmgr_info(input, &call.input);
+    fmgr_info(input, call.input = palloc(sizeof(FmgrInfo)));
     if (call.k > 0 && !(most < 0))
-        run_queries(&call, PG_GETARG_ARRAYTYPE_P(1), (ReturnSetInfo *)fcinfo->resultinfo);
+        run_queries(&call, PG_GETARG_ARRAYTYPE_P(1));
     ga_close_access(&call.access);
     PG_RETURN_VOID();
 }
