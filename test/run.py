@@ -16,13 +16,15 @@ import sys
 import time
 import traceback
 import unittest
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field, fields
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 from typing import Any, cast
 
 from test.harness.case import ClusterTest, Options
 from test.harness.cluster import Cluster, temporary_cluster, wait_until
-from test.harness.install import CORES, ROOT, build_dir, make, temporary_installation
+from test.harness.install import CORES, ROOT, Installation, build_dir, make, temporary_installation
 
 # Many clusters share one device, so none may take the memory that it would by default.
 TEST_SETTINGS = {
@@ -52,6 +54,7 @@ LEFT_OUT_IF_QUICK = [
     r"\.Generated(Large|Medium|Aggregates|Expressions|Joins|Partitions|Sets|Queries)",
     r"test_limits",
 ]
+SERVICE_LINE = re.compile(r"gpuagg-service[: ].*")
 SANITIZER_SUMMARY = re.compile(r"(?:ERROR|RACECHECK) SUMMARY: (\d+)")
 
 
@@ -62,6 +65,10 @@ class Outcome:
     failures: list[str] = field(default_factory=list)
 
 
+# A job's name, its outcome and its seconds.
+JobResult = tuple[str, Outcome, float]
+
+
 @dataclass(frozen=True)
 class Runner:
     """Runs one job: "unit", "regress", or the chosen tests of one class."""
@@ -70,7 +77,7 @@ class Runner:
     options: Options
     sanitizing: bool
 
-    def __call__(self, job: tuple[str, list[str]]) -> tuple[str, Outcome, float]:
+    def __call__(self, job: tuple[str, list[str]]) -> JobResult:
         name, tests = job
         outcome, start = Outcome(), time.monotonic()
         try:
@@ -127,7 +134,7 @@ class Runner:
                 problems.setdefault(test.id().split()[0], f"{test.id()}\n{text}")
             outcome.failures += problems.values()
             if problems:
-                said = re.findall(r"(?m)gpuagg-service[: ].*$", cluster.log_text())
+                said = SERVICE_LINE.findall(cluster.log_text())
                 outcome.failures[-1] += "\n".join(said[:20])
             outcome.skipped = [f"{test.id()}: {reason}" for test, reason in result.skipped]
             outcome.passed = max(result.testsRun - len(result.skipped) - len(problems), 0)
@@ -212,10 +219,54 @@ def prepare_template(template: Cluster, device: str) -> None:
     template.stop()
 
 
-def run_jobs(runner: Runner, jobs: dict[str, list[str]], processes: int) -> Outcome:
+def finished_jobs(
+    runner: Runner, jobs: dict[str, list[str]], at_once: int
+) -> Generator[JobResult, None, None]:
+    """Each job has a process group of its own, which is killed if this process is interrupted."""
+
+    def work(job: tuple[str, list[str]], results: Connection) -> None:
+        os.setpgid(0, 0)
+        results.send(runner(job))
+
+    fork, waiting = multiprocessing.get_context("fork"), list(jobs.items())
+    running: dict[Any, BaseProcess] = {}
+    try:
+        while waiting or running:
+            while waiting and len(running) < at_once:
+                job, (reader, writer) = waiting.pop(0), fork.Pipe(duplex=False)
+                running[reader] = fork.Process(target=work, args=(job, writer), name=job[0])
+                running[reader].start()
+                writer.close()
+            for ready in cast(list[Connection], wait(list(running))):
+                name = running[ready].name
+                try:
+                    yield ready.recv()
+                except EOFError:
+                    yield name, Outcome(failures=[f"{name}: its process died"]), 0
+                running.pop(ready).join()
+                ready.close()
+    finally:
+        for process in running.values():
+            print(f"interrupted: {process.name}")
+            with contextlib.suppress(ProcessLookupError, TypeError):
+                os.killpg(cast(int, process.pid), signal.SIGKILL)
+
+
+def abandon_clusters(installation: Installation) -> None:
+    """Stops those that killed jobs have left, and shows what their services last said."""
+    for file in installation.home.glob("c*/data/postmaster.pid"):
+        with contextlib.suppress(OSError, IndexError):
+            os.kill(int(file.read_text().split()[0]), signal.SIGQUIT)
+            log = Cluster(installation, file.parents[1]).log_text()
+            print(*SERVICE_LINE.findall(log)[-20:], sep="\n")
+
+
+def run_jobs(runner: Runner, jobs: dict[str, list[str]], at_once: int) -> Outcome:
     total = Outcome()
-    with multiprocessing.get_context("fork").Pool(processes) as pool:
-        for name, outcome, seconds in pool.imap_unordered(runner, jobs.items()):
+    with contextlib.ExitStack() as stack:
+        stack.callback(abandon_clusters, runner.template.installation)
+        results = stack.enter_context(contextlib.closing(finished_jobs(runner, jobs, at_once)))
+        for name, outcome, seconds in results:
             verdict = f"{len(outcome.failures)} FAILED" if outcome.failures else "ok"
             print(f"{name:<28}{outcome.passed:>4} passed {seconds:6.1f} s  {verdict}")
             for failure in outcome.failures:
@@ -223,8 +274,6 @@ def run_jobs(runner: Runner, jobs: dict[str, list[str]], processes: int) -> Outc
             total.passed += outcome.passed
             total.skipped += outcome.skipped
             total.failures += outcome.failures
-        pool.close()
-        pool.join()
     return total
 
 
@@ -260,4 +309,7 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit("interrupted")

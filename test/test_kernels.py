@@ -58,7 +58,9 @@ class Kernels(ClusterTest):
         self.check(["(i % 5000)::int8 << 50"], 5000)
 
     def test_every_64_bit_key(self):
-        self.check(["CASE WHEN i % 7 < 4 THEN i % 7 - 2 ELSE hashint8extended(i % 700, 1) END"], 304)
+        self.check(
+            ["CASE WHEN i % 7 < 4 THEN i % 7 - 2 ELSE hashint8extended(i % 700, 1) END"], 304
+        )
 
     def test_float_keys(self):
         self.check(["(i % 900 - 450) / 7::float8"], 900)

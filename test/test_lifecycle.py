@@ -74,8 +74,9 @@ class Lifecycle(ClusterTest):
             installation = Installation(Path(tempfile.mkdtemp(dir=self.cluster.home.parent)))
             installation.populate()
             programs = installation.path("bindir")
-            old = Cluster(installation, installation.home / "cluster")
-            old.home.mkdir()
+            old = Cluster(
+                installation, Path(tempfile.mkdtemp(dir=installation.home.parent, prefix="c"))
+            )
             old.initialize({})
             old.start()
             try:

@@ -23,6 +23,7 @@ from unittest import mock
 ROOT = Path(__file__).resolve().parents[2]
 CORES = len(os.sched_getaffinity(0))
 CONDA_PATH_FIELD = 255
+ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class CommandError(Exception):
@@ -171,12 +172,19 @@ class Installation:
         service.chmod(0o755)
 
 
+def interrupt_once(*_: object) -> None:
+    """timeout(1) signals twice, and the second must not cut the cleaning up short."""
+    for number in ENDING_SIGNALS:
+        signal.signal(number, lambda *_: None)
+    raise KeyboardInterrupt
+
+
 @contextlib.contextmanager
 def temporary_installation() -> Iterator[Installation]:
     """Builds and installs gpuagg, and removes it on exit, on SIGTERM and SIGHUP too."""
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
-    with tempfile.TemporaryDirectory(prefix="gpuagg-") as home:
+    for number in ENDING_SIGNALS:
+        signal.signal(number, interrupt_once)
+    with tempfile.TemporaryDirectory(prefix="gpuagg-", ignore_cleanup_errors=True) as home:
         installation = Installation(Path(home))
         try:
             installation.populate()
