@@ -2,7 +2,6 @@
 #include "executor/agg.h"
 
 #include "executor/executor.h"
-#include "optimizer/paths.h"
 #include "pgstat.h"
 #include "storage/bufmgr.h"
 #include "storage/predicate.h"
@@ -12,6 +11,7 @@
 #include "executor/check.h"
 #include "executor/resident.h"
 #include "extension/settings.h"
+#include "planner/costs.h"
 
 /* Checking a block's LSN takes about this share of the time that sending its rows does. */
 #define CHECK_SHARE 4
@@ -129,7 +129,7 @@ static bool measure_work(const Run *run, int *workers) {
         }
     }
     blocks += GA_DIV_UP(checked, CHECK_SHARE) - Min(resident, blocks);
-    *workers = (int)Min((uint64)*workers, blocks / Max(2 * min_parallel_table_scan_size, 1));
+    *workers = ga_workers_for(blocks, *workers);
     run->state->checked_blocks += checked;
     return blocks > 0;
 }

@@ -5,6 +5,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/paths.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
@@ -21,6 +22,10 @@
 /* As the planner counts it: the leader helps less as it has more workers to look after. */
 double ga_parallel_divisor(int workers) {
     return workers + (parallel_leader_participation || workers == 0 ? Max(1.0 - 0.3 * workers, 0) : 0);
+}
+
+int ga_workers_for(uint64 blocks, int planned) {
+    return (int)Min((uint64)planned, blocks / Max(2 * (uint64)min_parallel_table_scan_size, 1));
 }
 
 double ga_processes_for(const RelOptInfo *rel) {

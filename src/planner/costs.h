@@ -33,7 +33,10 @@ enum {
 /* How many processes' worth of work a plan with so many workers gets. */
 double ga_parallel_divisor(int workers);
 
-/* The same for PostgreSQL's scan or join of a relation. */
+/* How many of the planned workers it is worth starting to read so many blocks. */
+int ga_workers_for(uint64 blocks, int planned);
+
+/* The divisor for PostgreSQL's scan or join of a relation. */
 double ga_processes_for(const RelOptInfo *rel);
 
 /* What PostgreSQL takes to make a relation's rows, with whatever workers it has. */

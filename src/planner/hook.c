@@ -76,13 +76,13 @@ typedef struct {
 
 /* The warm cost is left out if the other is too small to matter. */
 static Rival find_rival(const GaPlanning *planning) {
-    const Path *best = NULL;
-    Cost least = 0;
+    const Path *best = linitial(planning->output->pathlist);
+    Cost least = finished_cost(planning, best, best->total_cost);
     ListCell *cell;
-    foreach (cell, planning->output->pathlist) {
+    for_each_from (cell, planning->output->pathlist, 1) {
         const Path *path = lfirst(cell);
         const Cost cost = finished_cost(planning, path, path->total_cost);
-        if (!best || cost < least) {
+        if (cost < least) {
             best = path;
             least = cost;
         }

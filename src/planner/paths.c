@@ -36,8 +36,14 @@
 #define CPU_STEP_SHARE 0.024
 #define GPU_STEP_SHARE 0.0001
 
-/* For each table or partition: asking the service about it, now and when the query runs. */
-#define SOURCE_COST 20.0
+/* For each table or partition: telling the service about it. */
+#define SOURCE_COST 60.0
+
+/* What is left of GA_STARTUP_COST once the planner has connected to the service. */
+#define CONNECTED_STARTUP_COST 200.0
+
+/* The service is asked about so many of a table's partitions, and the others are taken to be like them. */
+#define PROBED_PARTITIONS 4
 
 /* Blocks that become resident are read for later queries too, so this one bears only a share of the cost. */
 #define LOADING_SHARE 0.5
@@ -55,6 +61,7 @@ typedef struct {
     Cost cost, warm_cost;
     double steps;
     int device;
+    double resident_share; /* of the table that the service was last asked about */
 } Estimate;
 
 static Plan *make_scan(const CustomScanMethods *methods, const CustomPath *path, List *tlist,
@@ -167,20 +174,22 @@ static double text_bytes(const GaJob *job) {
     return bytes;
 }
 
-static Path *feed_from_table(const GaJob *job, RelOptInfo *rel, int workers, Estimate *estimate) {
+static Path *feed_from_table(const GaJob *job, RelOptInfo *rel, int workers, double processes, bool probe,
+                             Estimate *estimate) {
     GaFeedSpec spec = job->feed;
     for (int c = 0, sent = 0; c < job->compiler.ncolumns; c++)
         if (job->columns[c].sent)
             spec.columns[sent++].attnum =
                 castNode(Var, for_partition(job, rel, job->columns[c].expr))->varattno;
     Relation table = table_open(planner_rt_fetch(rel->relid, job->root)->relid, NoLock);
-    const double resident = (double)ga_probe_resident(table, &spec, &estimate->device);
+    if (probe)
+        estimate->resident_share =
+            Min((double)ga_probe_resident(table, &spec, &estimate->device) / Max(rel->pages, 1), 1);
     const double loadable = ga_residency_obstacle(table, NULL) ? 0 : rel->allvisfrac;
     table_close(table, NoLock);
 
-    const double streamed = 1 - Min(resident / Max(rel->pages, 1), 1), bytes = text_bytes(job);
+    const double streamed = 1 - estimate->resident_share, bytes = text_bytes(job);
     const double borne = streamed - Max(streamed - (1 - loadable), 0) * (1 - LOADING_SHARE);
-    const double processes = ga_parallel_divisor(workers);
     double page_cost;
     get_tablespace_page_costs(rel->reltablespace, NULL, &page_cost);
     const Cost rows = rel->tuples *
@@ -196,11 +205,13 @@ static Path *feed_from_table(const GaJob *job, RelOptInfo *rel, int workers, Est
 }
 
 /* Every process takes its share of each partition in turn. The Append is there to prune them. */
-static Path *feed_from_partitions(const GaJob *job, int workers, Estimate *estimate) {
+static Path *feed_from_partitions(const GaJob *job, int workers, double processes, Estimate *estimate) {
+    const int stride = GA_DIV_UP(list_length(job->tables), PROBED_PARTITIONS);
     List *feeds = NIL;
     ListCell *cell;
     foreach (cell, job->tables)
-        feeds = lappend(feeds, feed_from_table(job, lfirst(cell), workers, estimate));
+        feeds = lappend(feeds, feed_from_table(job, lfirst(cell), workers, processes,
+                                               foreach_current_index(cell) % stride == 0, estimate));
     Path *append = &create_append_path(job->root, job->rel, feeds, NIL, NIL, NULL, workers, false, 0)->path;
     append->pathtarget = create_empty_pathtarget();
     return append;
@@ -216,10 +227,13 @@ static Path *feed_from_tables(const GaJob *job, Estimate *estimate) {
         pages += lfirst_node(RelOptInfo, cell)->pages;
     if (rel->consider_parallel && functions_are_parallel_safe(job))
         workers = compute_parallel_worker(rel, pages, -1, max_parallel_workers_per_gather);
-    Path *feeder = linitial(job->tables) == rel ? feed_from_table(job, rel, workers, estimate)
-                                                : feed_from_partitions(job, workers, estimate);
+    const int launched = ga_workers_for((uint64)pages, workers);
+    const double processes = ga_parallel_divisor(launched);
+    Path *feeder = linitial(job->tables) == rel
+                       ? feed_from_table(job, rel, workers, processes, true, estimate)
+                       : feed_from_partitions(job, workers, processes, estimate);
     Path *gathered = gather_feeder(job->root, feeder);
-    const Cost launching = Min(gathered->total_cost - feeder->total_cost, feeder->total_cost);
+    const Cost launching = launched ? Min(gathered->total_cost - feeder->total_cost, feeder->total_cost) : 0;
     estimate->cost += feeder->total_cost + launching;
     estimate->warm_cost += launching;
     return gathered;
@@ -270,7 +284,8 @@ static GaOffload make_agg(const GaPlanning *planning, GaShape *shape, Path *fall
     last->spec.expected_rows =
         Max(last->spec.expected_rows, planning->input->rows * Max(last->spec.plan.nsets, 1));
 
-    Estimate estimate = {.steps = last->spec.expected_groups * (GA_GROUP_STEPS + last->spec.plan.nresults),
+    Estimate estimate = {.warm_cost = CONNECTED_STARTUP_COST - GA_STARTUP_COST,
+                         .steps = last->spec.expected_groups * (GA_GROUP_STEPS + last->spec.plan.nresults),
                          .device = ga_settings.device};
     Cost own_cost = GA_STARTUP_COST + planning->target->cost.startup, map_cost = 0;
     ListCell *cell;
