@@ -39,6 +39,8 @@ static void write_request(const test_search_request *search) {
     for (uint32_t p = 0; p < search->nprobes; p++) {
         const test_probe *probe = &search->probes[p];
         const uint32_t count = list_tokens(&probe->tokens, ga_search_tokens(request) + request->ntokens);
+        if (probe->values)
+            memcpy(ga_search_tokens(request) + request->ntokens, probe->values, count * sizeof(uint64_t));
         ga_search_probes(request)[p] = (ga_probe){
             .from = probe->from, .to = probe->to, .first_token = request->ntokens, .ntokens = count};
         request->ntokens += count;

@@ -8,6 +8,7 @@
 typedef struct {
     token_set tokens;
     uint64_t from, to;
+    const uint64_t *values; /* if set, these are sent in place of the tokens' own */
 } test_probe;
 
 typedef struct {

@@ -277,6 +277,44 @@ static bool sequences_are_aligned(void) {
     return true;
 }
 
+/* The least number from 2^16 on that has the same key as some number below 2^16, which is put in *low. */
+static uint64_t token_with_shared_key(uint64_t *low) {
+    static uint16_t by_key[1 << 20];
+    for (uint32_t t = 0; t < 1 << 16; t++)
+        by_key[ga_token_key(t) >> 12] = (uint16_t)t;
+    uint64_t high = 1 << 16;
+    while (ga_token_key(*low = by_key[ga_token_key(high) >> 12]) != ga_token_key(high))
+        high++;
+    return high;
+}
+
+/* Row r has only token r. Gives the tokens these values, and sees whether each then leads to its row. */
+static bool tokens_lead_to_their_rows(const uint64_t values[3]) {
+    corpus rows = draw_corpus(3, 0, 0, 1);
+    for (uint32_t r = 0; r < 3; r++) {
+        rows.rows[r] = (corpus_row){.position = r};
+        token_set_add(&rows.rows[r].tokens, r);
+    }
+    corpus_encode(&rows, GA_CODEC_AUTO);
+    ga_directory_entry *directory = (ga_directory_entry *)(rows.image + sizeof(ga_segment_header));
+    for (uint32_t r = 0; r < 3; r++)
+        directory[r].token = values[r];
+    for (uint32_t r = 0; r < 3; r++) {
+        const test_probe probe = {.tokens = rows.rows[r].tokens, .to = GA_NO_KEY, .values = &values[r]};
+        EXPECT(checked_search(&(test_search_request){&rows, &probe, 1, 1, 3, .metric = GA_METRIC_JACCARD}));
+    }
+    corpus_free(&rows);
+    return true;
+}
+
+/* Bisection would miss tokens that are out of order, and the hash alone one of two that share a key. */
+static bool the_directory_is_hashed(void) {
+    uint64_t low;
+    const uint64_t high = token_with_shared_key(&low);
+    return tokens_lead_to_their_rows((uint64_t[]){9, 7, 5}) &&
+           tokens_lead_to_their_rows((uint64_t[]){low, high, UINT64_MAX});
+}
+
 static bool recent_rows_are_searched(void) {
     static const struct {
         uint32_t rows, most_tokens, k;
@@ -377,6 +415,7 @@ void test_search(void) {
     RUN(a_full_buffer_is_retried);
     RUN(long_lists_are_read_only_where_they_matter);
     RUN(sequences_are_aligned);
+    RUN(the_directory_is_hashed);
     RUN(recent_rows_are_searched);
     RUN(a_write_loads_only_its_own_row);
     RUN(requests_past_the_limits_are_refused);
