@@ -84,14 +84,13 @@ static void check(ga_device *device, const trial *of) {
 }
 
 /* The answers are checked in the last run. A growing table starts with a quarter of the buckets. */
-static void measure(ga_device *device, const trial *trials, ga_slab_reading reading, double *rates) {
+static void measure(ga_device *device, const trial *trials, double *rates) {
     const uint32_t pairs = trials[BUILD].batch.count;
     double times[WORKLOADS][BENCH_RUNS];
     ga_scratch scratch = {.device = device};
     for (int run = 0; run < BENCH_RUNS; run++) {
         ga_slabs table;
         ga_slabs_create(&table, device, pairs, false);
-        table.reading = reading;
         for (workload kind = BUILD; kind <= MIXED; kind++)
             times[kind][run] = (double)time_batch(&table, &trials[kind], &scratch);
         for (workload kind = HITS; kind <= MIXED && run == BENCH_RUNS - 1; kind++)
@@ -99,7 +98,6 @@ static void measure(ga_device *device, const trial *trials, ga_slab_reading read
         ga_slabs_free(&table);
 
         ga_slabs_create(&table, device, pairs / 4, false);
-        table.reading = reading;
         times[GROWING][run] = (double)time_batch(&table, &trials[BUILD], &scratch);
         if (run == BENCH_RUNS - 1) {
             time_batch(&table, &trials[HITS], &scratch);
@@ -114,20 +112,15 @@ static void measure(ga_device *device, const trial *trials, ga_slab_reading read
 }
 
 void bench_slabs(ga_device *device, unsigned log2_pairs) {
-    static const char *const names[GA_READINGS] = {"whole slabs", "halves", "quarters",
-                                                   "quarters, by one lane"};
     ga_scratch memory = {.device = device};
     trial trials[MIXED + 1];
     for (workload kind = BUILD; kind <= MIXED; kind++)
         trials[kind] = prepare(&memory, kind, 1u << log2_pairs);
+    double rates[WORKLOADS];
+    measure(device, trials, rates);
     printf("\nslab hash, 2^%u pairs, billions of operations a second\n", log2_pairs);
-    printf("%-22s %8s %8s %8s %8s %8s\n", "reading", "build", "hits", "misses", "mixed", "growing");
-    for (ga_slab_reading reading = 0; reading < GA_READINGS; reading++) {
-        double rates[WORKLOADS];
-        measure(device, trials, reading, rates);
-        printf("%-22s %8.3f %8.3f %8.3f %8.3f %8.3f\n", names[reading], rates[BUILD], rates[HITS],
-               rates[MISSES], rates[MIXED], rates[GROWING]);
-    }
+    printf("build %.3f, hits %.3f, misses %.3f, mixed %.3f, growing %.3f\n", rates[BUILD], rates[HITS],
+           rates[MISSES], rates[MIXED], rates[GROWING]);
     for (workload kind = BUILD; kind <= MIXED; kind++)
         free(trials[kind].expected);
     ga_scratch_free(&memory);

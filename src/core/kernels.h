@@ -50,10 +50,7 @@
     X(rank_histogram, ga_rank_args, 256)                                                                     \
     X(rank_split, ga_rank_args, 256)                                                                         \
     X(emit, ga_emit_args, 256)                                                                               \
-    X(slabs_whole, ga_slab_args, GA_SLAB_THREADS)                                                            \
-    X(slabs_half, ga_slab_args, GA_SLAB_THREADS)                                                             \
-    X(slabs_quarter, ga_slab_args, GA_SLAB_THREADS)                                                          \
-    X(slabs_alone, ga_slab_args, GA_SLAB_THREADS)                                                            \
+    X(apply_slabs, ga_slab_args, GA_SLAB_THREADS)                                                            \
     X(align, ga_search_args, 256)                                                                            \
     X(search, ga_search_args, 256)
 

@@ -38,7 +38,7 @@ typedef struct {
 
 typedef struct {
     uint64_t taken;   /* of the spare slabs, which it can pass */
-    uint64_t waiting; /* operations that found none left */
+    uint64_t waiting; /* operations that are not done, for want of one */
 } ga_slab_counters;
 
 typedef struct {
@@ -46,16 +46,21 @@ typedef struct {
     ga_slab_view table;
     uint64_t *spare; /* zeroed slabs */
     ga_slab_counters *counters;
-    uint8_t *waits; /* a flag for each operation */
+    uint32_t
+        *stops; /* if anything is added: for each lane of each tile, its first operation that is not done */
     uint32_t nspare;
     uint32_t epoch; /* of this batch; never 0 */
-    bool resumes;   /* only the operations that wait are to be done */
+    bool resumes;   /* from the stops */
 } ga_slab_args;
 
 #define GA_SLAB_THREADS 128
 
+/* The words of a slab that a batch reads at a time. A GPU's memory delivers no less, and most walks need no
+ * more. */
+#define GA_SLAB_STEP (GA_SLAB_WORDS / 2)
+
 /* With this much padding, the lanes' copies of their slabs start in different banks. */
-#define GA_SLAB_LOCAL_BYTES(words) (GA_SLAB_THREADS * ((words) + 2) * sizeof(uint64_t))
+#define GA_SLAB_LOCAL_BYTES (GA_SLAB_THREADS * (GA_SLAB_STEP + 2) * sizeof(uint64_t))
 
 /* Different tokens can have the same. */
 GA_INLINE uint32_t ga_token_key(uint64_t token) {

@@ -26,7 +26,7 @@ static void add_chunk(ga_slabs *self, uint32_t nbuckets, uint32_t nspare, bool c
 
 void ga_slabs_create(ga_slabs *self, ga_device *device, uint32_t pairs, bool cached) {
     const uint32_t nbuckets = pairs / PAIRS_PER_BUCKET + 1;
-    *self = (ga_slabs){.device = device, .reading = device->driver.lanes > 1 ? GA_READ_WHOLE : GA_READ_ALONE};
+    *self = (ga_slabs){.device = device};
     add_chunk(self, nbuckets, nbuckets / BUCKETS_PER_SPARE + 2, cached);
 }
 
@@ -37,18 +37,15 @@ void ga_slabs_free(ga_slabs *self) {
 }
 
 static void launch(const ga_slabs *self, ga_slab_args *args) {
-    static const size_t local_bytes[GA_READINGS] = {GA_SLAB_LOCAL_BYTES(GA_SLAB_WORDS),
-                                                    GA_SLAB_LOCAL_BYTES(GA_SLAB_WORDS / 2),
-                                                    GA_SLAB_LOCAL_BYTES(GA_SLAB_WORDS / 4), 0};
     args->spare = self->spare;
     args->nspare = self->nspare;
     args->counters = self->counters;
-    self->device->driver.launch(GA_KERNEL_slabs_whole + self->reading, args,
+    self->device->driver.launch(GA_KERNEL_apply_slabs, args,
                                 (ga_launch_shape){.tiles = GA_DIV_UP(args->batch.count, GA_TILE_ROWS),
-                                                  .local_bytes = local_bytes[self->reading]});
+                                                  .local_bytes = GA_SLAB_LOCAL_BYTES});
 }
 
-/* Operations that find no slab left are put off until there is another chunk. Nothing is moved. */
+/* A lane that finds no slab left stops until there is another chunk. Nothing is moved. */
 void ga_slabs_apply(ga_slabs *self, const ga_slab_batch *batch, ga_scratch *scratch) {
     ga_slab_args args = {.batch = *batch, .table = self->view};
     if (batch->count == 0)
@@ -60,13 +57,15 @@ void ga_slabs_apply(ga_slabs *self, const ga_slab_batch *batch, ga_scratch *scra
         self->device->driver.wait();
         return;
     }
-    args.waits = ga_scratch_zeroed(scratch, batch->count);
+    args.stops = ga_scratch_take(scratch, sizeof *args.stops * GA_DIV_UP(batch->count, GA_TILE_ROWS) *
+                                              self->device->driver.lanes);
     for (ga_slab_counters counters;; args.resumes = true) {
         launch(self, &args);
         ga_download(self->device, &counters, self->counters, sizeof counters);
         if (counters.waiting == 0)
             return;
-        const uint64_t wanted = GA_MAX(self->nslabs / 2, counters.waiting / GA_SLAB_PAIRS) + 1;
+        const uint64_t wanted =
+            GA_MAX(self->nslabs / 2, GA_MIN(counters.waiting / GA_SLAB_PAIRS, self->nslabs * 4)) + 1;
         add_chunk(self, 0, (uint32_t)GA_MIN(wanted, UINT32_MAX), self->chunks[0].cached);
     }
 }

@@ -4,15 +4,6 @@
 
 #include "service/memory.h"
 
-/* How much of a slab a batch reads at a time. */
-typedef enum {
-    GA_READ_WHOLE,
-    GA_READ_HALF,
-    GA_READ_QUARTER,
-    GA_READ_ALONE, /* a quarter, with no help from the other lanes */
-    GA_READINGS
-} ga_slab_reading;
-
 /* Each is half as large as all before it, so there cannot be more. */
 #define GA_SLAB_CHUNKS 48
 
@@ -20,7 +11,6 @@ typedef enum {
 typedef struct {
     ga_device *device;
     ga_slab_view view;
-    ga_slab_reading reading;
     ga_buffer chunks[GA_SLAB_CHUNKS];
     uint32_t nchunks;
     uint64_t nslabs; /* in all the chunks, with their overhead */

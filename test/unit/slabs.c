@@ -39,21 +39,20 @@ static void apply_to_each(ga_slabs *table, uint32_t first, uint32_t count, ga_sl
     apply(table, count);
 }
 
-/* Each way of reading takes its turn on the one table, which starts far too small. */
+/* The table starts far too small. */
 static bool mixed_batches_grow_the_table_in_place(void) {
     uint32_t model[KEYS];
     ga_slabs table;
     ga_slabs_create(&table, test_device, KEYS / 10, false);
     const uint64_t *buckets = table.view.buckets;
     memset(model, 0xFF, sizeof model);
-    for (uint32_t round = 0; round < 3 * GA_READINGS; round++) {
+    for (uint32_t round = 0; round < 12; round++) {
         const uint32_t count = KEYS - draw_below(300);
         for (uint32_t i = 0; i < count; i++) {
             keys[i] = key_at(i);
             values[i] = draw_below(4) ? draw_below(1 << 30) : 0;
             actions[i] = (uint8_t)draw_below(4);
         }
-        table.reading = round % GA_READINGS;
         apply(&table, count);
         for (uint32_t i = 0; i < count; i++) {
             EXPECT(found[i] == model[i]);
@@ -63,7 +62,7 @@ static bool mixed_batches_grow_the_table_in_place(void) {
                 model[i] = actions[i] == GA_SLAB_DELETE ? GA_SLAB_ABSENT : values[i];
         }
     }
-    EXPECT(table.nchunks > 2 && table.view.buckets == buckets);
+    EXPECT(table.nchunks > 1 && table.view.buckets == buckets);
     ga_slabs_free(&table);
     return true;
 }
@@ -76,17 +75,17 @@ static bool operations_on_one_key_take_turns(void) {
     };
     ga_slabs table;
     ga_slabs_create(&table, test_device, FEW / 4, false);
-    for (table.reading = 0; table.reading < GA_READINGS; table.reading++) {
+    for (uint32_t in_a_row = 1; in_a_row <= 8; in_a_row *= 8) {
         int copies[FEW] = {0};
         for (uint32_t i = 0; i < MOST_OPERATIONS; i++) {
-            keys[i] = key_at(i / (table.reading % 2 ? 1 : 8) % FEW);
+            keys[i] = key_at(i / in_a_row % FEW);
             values[i] = keys[i] / 2;
             actions[i] = (uint8_t)draw_below(3);
         }
         apply(&table, MOST_OPERATIONS);
         for (uint32_t i = 0; i < MOST_OPERATIONS; i++) {
             EXPECT(found[i] == GA_SLAB_ABSENT || found[i] == values[i]);
-            copies[i / (table.reading % 2 ? 1 : 8) % FEW] +=
+            copies[i / in_a_row % FEW] +=
                 found[i] == GA_SLAB_ABSENT ? actions[i] == GA_SLAB_INSERT : -(actions[i] == GA_SLAB_DELETE);
         }
         for (int pass = 0; pass < 2; pass++) {

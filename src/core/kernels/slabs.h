@@ -117,13 +117,6 @@ GA_INLINE bool ga_extend_chain(const ga_slab_args *args, uint64_t *last) {
 GA_INLINE bool ga_end_walk(const ga_slab_args *args, const ga_slab_walk *walk, uint32_t number,
                            uint32_t action, uint32_t value) {
     const bool present = ga_pair_key(walk->held) != 0, adds = action >= GA_SLAB_INSERT;
-    if (adds && !walk->word) {
-        if (ga_extend_chain(args, walk->slab))
-            return false;
-        args->waits[number] = true;
-        ga_atomic_add(&args->counters->waiting, 1);
-        return true;
-    }
     const uint64_t pair =
         (uint64_t)walk->key << 32 | value | (action == GA_SLAB_MERGE && present ? walk->held : 0);
     if ((adds || (action == GA_SLAB_DELETE && present)) &&
@@ -131,79 +124,63 @@ GA_INLINE bool ga_end_walk(const ga_slab_args *args, const ga_slab_walk *walk, u
         return false;
     if (args->batch.found)
         args->batch.found[number] = present ? (uint32_t)walk->held : GA_SLAB_ABSENT;
-    if (args->resumes)
-        args->waits[number] = false;
     return true;
 }
 
-/* The first of this lane's operations from `number` on that is to be done. */
-GA_INLINE uint32_t ga_next_operation(const ga_slab_args *args, uint32_t number, uint32_t end) {
-    while (args->resumes && number < end && !args->waits[number])
-        number += GA_LANES;
-    return number;
-}
-
 /*
+ * Does a lane's operations from `number` on. Returns the one that found no slab left, or else one past the
+ * end.
+ *
  * A lane that has finished goes on to its next operation while others are still walking. It has read that
  * one's key already, so each step waits for memory once, and once more if it changes the table.
  */
-GA_INLINE void ga_apply_tile(const ga_slab_args *args, const ga_worker *worker, uint32_t first, uint32_t end,
-                             uint32_t count, bool together) {
+GA_INLINE uint32_t ga_apply_operations(const ga_slab_args *args, const ga_worker *worker, uint32_t number,
+                                       uint32_t end) {
     const ga_slab_batch *batch = &args->batch;
-    uint32_t next = ga_next_operation(args, first + worker->lane, end),
-             next_key = next < end ? batch->keys[next] : 0;
-    uint32_t number = 0, action = GA_SLAB_FIND, value = 0;
+    uint32_t next_key = number < end ? batch->keys[number] : 0, action = GA_SLAB_FIND, value = 0;
     ga_slab_walk walk = {NULL, 0, 0, 0, 0, NULL, 0};
-    for (bool busy = false; ga_lanes_any(busy || next < end);) {
-        if (!busy && next < end) {
-            number = next;
+    for (bool busy = false; ga_lanes_any(number < end);) {
+        if (!busy && number < end) {
             walk = ga_start_walk(&args->table, next_key);
             action = batch->actions ? batch->actions[number] : batch->action;
             value = batch->values ? batch->values[number] : 0;
-            next = ga_next_operation(args, number + GA_LANES, end);
-            next_key = next < end ? batch->keys[next] : 0;
+            next_key = number + GA_LANES < end ? batch->keys[number + GA_LANES] : 0;
             busy = true;
             if (GA_PREFETCHES && number + 16 < end) {
                 const ga_slab_walk later = ga_start_walk(&args->table, batch->keys[number + 16]);
                 ga_prefetch(later.slab + later.at);
             }
         }
-        uint64_t words[GA_SLAB_WORDS];
-        if (together)
-            ga_lanes_read_words(worker, busy ? walk.slab + walk.at : NULL, count, words);
-        else if (busy)
-            ga_read_words(walk.slab + walk.at, count, words);
-        if (!busy || !ga_walk_on(&walk, words, count, action >= GA_SLAB_INSERT ? args->epoch : 0))
+        const bool adds = action >= GA_SLAB_INSERT;
+        uint64_t words[GA_SLAB_STEP];
+        ga_lanes_read_words(worker, busy ? walk.slab + walk.at : NULL, GA_SLAB_STEP, words);
+        if (!busy || !ga_walk_on(&walk, words, GA_SLAB_STEP, adds ? args->epoch : 0))
             continue;
-        busy = !ga_end_walk(args, &walk, number, action, value);
+        if (adds && !walk.word) {
+            busy = ga_extend_chain(args, walk.slab);
+            end = busy ? end : number;
+        } else if (ga_end_walk(args, &walk, number, action, value)) {
+            busy = false;
+            number += GA_LANES;
+        }
         if (busy)
             walk = ga_start_walk(&args->table, walk.key);
     }
+    return number;
 }
 
-GA_INLINE void ga_apply_batch(const ga_slab_args *args, ga_worker *worker, uint32_t count, bool together) {
+GA_INLINE void ga_kernel_apply_slabs(const ga_slab_args *args, ga_worker *worker) {
     const uint32_t size = args->batch.count;
-    for (uint32_t tile; ga_next_tile(worker, GA_DIV_UP(size, GA_TILE_ROWS), &tile);)
-        ga_apply_tile(args, worker, tile * GA_TILE_ROWS, GA_MIN((tile + 1) * GA_TILE_ROWS, size), count,
-                      together);
-}
-
-/* These differ in how much of a slab they read at a time. */
-
-GA_INLINE void ga_kernel_slabs_whole(const ga_slab_args *args, ga_worker *worker) {
-    ga_apply_batch(args, worker, GA_SLAB_WORDS, true);
-}
-
-GA_INLINE void ga_kernel_slabs_half(const ga_slab_args *args, ga_worker *worker) {
-    ga_apply_batch(args, worker, GA_SLAB_WORDS / 2, true);
-}
-
-GA_INLINE void ga_kernel_slabs_quarter(const ga_slab_args *args, ga_worker *worker) {
-    ga_apply_batch(args, worker, GA_SLAB_QUARTER, true);
-}
-
-GA_INLINE void ga_kernel_slabs_alone(const ga_slab_args *args, ga_worker *worker) {
-    ga_apply_batch(args, worker, GA_SLAB_QUARTER, false);
+    for (uint32_t tile; ga_next_tile(worker, GA_DIV_UP(size, GA_TILE_ROWS), &tile);) {
+        const uint32_t place = tile * GA_LANES + worker->lane, end = GA_MIN((tile + 1) * GA_TILE_ROWS, size);
+        const uint32_t first = args->resumes ? args->stops[place] : tile * GA_TILE_ROWS + worker->lane;
+        const uint32_t stop = ga_apply_operations(args, worker, first, end);
+        if (args->stops)
+            args->stops[place] = stop;
+        const uint32_t left = ga_lanes_sum(stop < end ? GA_DIV_UP(end - stop, GA_LANES) : 0);
+        if (left > 0 && worker->lane == 0)
+            ga_atomic_add(&args->counters->waiting, left);
+    }
 }
 
 #endif
