@@ -4,6 +4,7 @@ import re
 import statistics
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,8 @@ TRGM = Method("trgm", "gpuagg (name gpuagg_trgm_ops)")
 THRESHOLD = 0.6
 CLIENTS = 16
 WRITES_A_SECOND = 1000
+LEAST_AUTOVACUUMS = 2
+MOST_EXTRA_SECONDS = 20
 
 
 @dataclass
@@ -163,7 +166,7 @@ class JoinSections:
         """Each transaction adds a name or deletes a row, in turn. Returns how many a second."""
         name = self.table.name
         with names.connect(self.base.cluster) as writer:
-            most = 2 * self.seconds * WRITES_A_SECOND
+            most = (self.seconds + MOST_EXTRA_SECONDS) * WRITES_A_SECOND
             doomed = writer.rows(f"SELECT ctid FROM {name} ORDER BY hashtext(name) LIMIT {most}")
             start, count = time.monotonic(), 0
             while not stop.wait(max(start + count / WRITES_A_SECOND - time.monotonic(), 0)):
@@ -173,10 +176,17 @@ class JoinSections:
                 count += 1
             return count / (time.monotonic() - start)
 
-    def look_up(self, session: Session, seconds: float) -> dict[str, float]:
+    def look_up(
+        self, session: Session, seconds: float, enough: Callable[[], bool] = lambda: True
+    ) -> dict[str, float]:
+        """For so long, and then a second at a time until that is `enough`."""
         times: list[float] = []
         probes, end = self.table.probes, time.monotonic() + seconds
-        while time.monotonic() < end:
+        while True:
+            if time.monotonic() >= end:
+                if enough():
+                    break
+                end = time.monotonic() + 1
             times.append(
                 through_sql(session, TRGM.query(self.table, probes[len(times) % len(probes)])).ms
             )
@@ -198,7 +208,7 @@ class JoinSections:
             return all(searches.single_answers(session, TRGM, self.table, answers))
 
     def writes(self) -> None:
-        """Autovacuum runs after every 2,000 dead rows. This changes the table for good."""
+        """Autovacuum runs after every 1,000 dead rows. This changes the table for good."""
         cluster, name = self.base.cluster, self.table.name
         vacuums = f"SELECT pg_stat_get_autovacuum_count('{name}'::regclass)"
         cluster.configure({"autovacuum": "on", "autovacuum_naptime": "1s"})
@@ -207,19 +217,26 @@ class JoinSections:
         with self.on_device(device) as session, ThreadPoolExecutor(1) as pool:
             session.run(
                 f"ALTER TABLE {name} SET (autovacuum_vacuum_scale_factor = 0, "
-                "autovacuum_vacuum_threshold = 2000)",
+                "autovacuum_vacuum_threshold = 1000)",
                 f"VACUUM {name}",
             )
             quiet = figures[f"{device}, quiet"] = self.look_up(session, self.seconds / 2)
             stop, before = threading.Event(), int(session.value(vacuums))
+            give_up = time.monotonic() + self.seconds + MOST_EXTRA_SECONDS
+
+            def vacuumed() -> bool:
+                count = int(session.value(vacuums)) - before
+                return count >= LEAST_AUTOVACUUMS or time.monotonic() > give_up
+
             writing = pool.submit(self.write, stop)
             try:
-                busy = figures[f"{device}, written"] = self.look_up(session, self.seconds)
+                busy = figures[f"{device}, written"] = self.look_up(session, self.seconds, vacuumed)
                 right = self.is_right_now(session)
             finally:
                 stop.set()
             busy["median / quiet"] = busy["median"] / quiet["median"]
             busy["writes/s"] = writing.result()
             busy["autovacuums"] = int(session.value(vacuums)) - before
+        self.base.judge("autovacuum ran under writes", busy["autovacuums"] >= LEAST_AUTOVACUUMS)
         self.base.judge(f"{device} under writes against the sequential scan", right)
         self.base.add_table("look-ups under writes, ms", figures)
