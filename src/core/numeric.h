@@ -97,12 +97,22 @@ GA_INLINE ga_value ga_numeric_multiply(ga_value a, ga_value b) {
     return ga_make_value((ga_i128)a.low * b.low, a.tag + b.tag);
 }
 
+/* Neither is negative. A GPU divides in software, and takes far longer over wider words. */
+GA_INLINE ga_i128 ga_quotient(ga_i128 a, ga_i128 b) {
+    if (b == 1)
+        return a;
+    if ((a | b) >> 32 == 0)
+        return (uint32_t)a / (uint32_t)b;
+    return ga_high(a | b) ? a / b : (ga_i128)((uint64_t)a / (uint64_t)b);
+}
+
 /* The power of 10000 of a number's first base-10000 digit, and that digit. Both are 0 for zero. */
 GA_INLINE int ga_numeric_weight(ga_i128 size, int scale, int *first_digit) {
     int decimals = ga_magnitude_bits(size) * 1233 >> 12;
     decimals += size >= ga_power_of_ten(decimals);
     int weight = size ? (decimals - 1 - scale) >> 2 : 0, place = size ? 4 * weight + scale : 0;
-    *first_digit = (int)(place < 0 ? size * ga_power_of_ten(-place) : size / ga_power_of_ten(place));
+    *first_digit =
+        (int)(place < 0 ? size * ga_power_of_ten(-place) : ga_quotient(size, ga_power_of_ten(place)));
     return weight;
 }
 
@@ -116,7 +126,7 @@ GA_OUTLINE ga_value ga_numeric_mean(ga_value sum, uint64_t count) {
                  ga_numeric_weight(count, 0, &count_digit);
     int scale = GA_MAX(16 - 4 * (weight - (sum_digit <= count_digit)), (int)sum.tag);
     sum = scale > GA_MAX_SCALE ? ga_make_value(0, GA_TAG_TOO_WIDE) : ga_numeric_widen(sum, scale);
-    return ga_make_value((ga_digits(sum) + sign * (ga_i128)(count / 2)) / (ga_i128)count, sum.tag);
+    return ga_make_value(sign * ga_quotient(sign * ga_digits(sum) + count / 2, count), sum.tag);
 }
 
 GA_INLINE int ga_compare(ga_i128 a, ga_i128 b) {
