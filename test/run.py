@@ -54,6 +54,9 @@ LEFT_OUT_IF_QUICK = [
     r"\.Generated(Large|Medium|Aggregates|Expressions|Joins|Partitions|Sets|Queries)",
     r"test_limits",
 ]
+
+# Some builds of PostgreSQL lack ICU. A test that is stopped by that counts as skipped.
+NO_ICU = re.compile(r'-x-icu" for encoding \S+ does not exist|ICU is not supported in this build')
 SERVICE_LINE = re.compile(r"gpuagg-service[: ].*")
 SANITIZER_SUMMARY = re.compile(r"(?:ERROR|RACECHECK) SUMMARY: (\d+)")
 
@@ -109,7 +112,15 @@ class Runner:
     def regress(self, outcome: Outcome) -> None:
         # As on a stock server, the library is not preloaded.
         with self.cluster({"session_preload_libraries": ""}) as cluster:
-            done = make("installcheck", env=cluster.env())
+            chosen = []
+            if not has_icu(cluster):
+                needs_icu = {
+                    f.stem: "icu" in (ROOT / "sql" / f"{f.stem}.sql").read_text()
+                    for f in sorted(ROOT.glob("expected/*.out"))
+                }
+                chosen = [f"REGRESS={' '.join(n for n in needs_icu if not needs_icu[n])}"]
+                outcome.skipped = [f"regress {n}: it needs ICU" for n in needs_icu if needs_icu[n]]
+            done = make("installcheck", *chosen, env=cluster.env())
             outcome.passed = len(re.findall(r"(?m)^ok \d+|\.\.\. ok\b", done.stdout))
             failed = re.findall(r"(?m)^not ok \d+.*|^.*\.\.\. FAILED.*", done.stdout)
             outcome.failures += [f"regress: {line}" for line in failed]
@@ -128,16 +139,26 @@ class Runner:
         result = unittest.TestResult()
         with self.cluster(owner.server_settings) as cluster:
             owner.cluster, owner.options = cluster, self.options
+            icu = has_icu(cluster)
             unittest.TestSuite(tests).run(result)
             problems: dict[str, str] = {}
+            skipped = {test.id().split()[0]: reason for test, reason in result.skipped}
             for test, text in result.errors + result.failures:
-                problems.setdefault(test.id().split()[0], f"{test.id()}\n{text}")
+                if not icu and NO_ICU.search(text):
+                    skipped[test.id().split()[0]] = "it needs ICU"
+                else:
+                    problems.setdefault(test.id().split()[0], f"{test.id()}\n{text}")
             outcome.failures += problems.values()
             if problems:
                 said = SERVICE_LINE.findall(cluster.log_text())
                 outcome.failures[-1] += "\n".join(said[:20])
-            outcome.skipped = [f"{test.id()}: {reason}" for test, reason in result.skipped]
-            outcome.passed = max(result.testsRun - len(result.skipped) - len(problems), 0)
+            outcome.skipped = [f"{name}: {reason}" for name, reason in skipped.items()]
+            outcome.passed = max(result.testsRun - len(skipped | problems), 0)
+
+
+def has_icu(cluster: Cluster) -> bool:
+    with cluster.connect() as session:
+        return bool(session.rows("SELECT FROM pg_collation WHERE collname = 'und-x-icu'"))
 
 
 def check_sanitizer(cluster: Cluster) -> None:
