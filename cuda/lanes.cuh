@@ -21,6 +21,7 @@ namespace cg = cooperative_groups;
 
 // Unrolled, so that a lane's arrays live in registers.
 #define GA_EACH_ROW(i, count) _Pragma("unroll") for (int i = 0; i < GA_LANE_ROWS; i++) if (i < (count))
+#define GA_EACH_ROW_IN_TURN(i, count) _Pragma("unroll 1") for (int i = 0; i < (count); i++)
 #define GA_EACH_STEP_ROW(i, count) _Pragma("unroll 2") for (int i = 0; i < (count); i++)
 
 struct ga_subset {
@@ -84,16 +85,18 @@ GA_INLINE void ga_lanes_will_read(const void *address, uint32_t bytes) {
 
 // Columns are read one after another, so without this a warp would wait for memory once for each. A tile of
 // the widest column is 16 cache lines, and so each half of the warp takes a column.
-GA_INLINE void ga_prefetch_tile(const ga_worker *worker, const ga_column *columns, uint32_t ncolumns,
+GA_INLINE void ga_prefetch_tile(const ga_worker *worker, const ga_column *columns, uint64_t wanted,
                                 uint32_t row, uint32_t rows) {
     const uint32_t next = row - worker->lane + blockDim.x / GA_LANES * GA_TILE_ROWS,
                    line = worker->lane % 16 * 128;
     if (next + GA_TILE_ROWS > rows)
         return;
-    for (const ga_column *column = columns + worker->lane / 16; column < columns + ncolumns; column += 2)
+    for (wanted &= wanted - worker->lane / 16; wanted; wanted &= wanted - 1, wanted &= wanted - 1) {
+        const ga_column *column = columns + ga_trailing_zeros(wanted);
         if (line < column->width * GA_TILE_ROWS)
             asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<char *>(column->data) +
                                                           next * column->width + line));
+    }
 }
 
 GA_INLINE auto ga_warp() {
@@ -302,9 +305,14 @@ GA_INLINE void ga_local_max(uint64_t *word, uint64_t value) {
     atomicMax(ga_native(word), value);
 }
 
+GA_INLINE uint64_t ga_local_read(const uint64_t *word) {
+    __builtin_assume(__isShared(word));
+    return ga_load_relaxed(word);
+}
+
 GA_INLINE bool ga_local_claim(uint64_t *word, uint64_t owner) {
     __builtin_assume(__isShared(word));
-    uint64_t found = ga_load_relaxed(word);
+    uint64_t found = ga_local_read(word);
     if (found == 0)
         found = atomicCAS(ga_native(word), 0, owner);
     return found == 0 || found == owner;

@@ -92,7 +92,7 @@ class Strategies(ClusterTest):
         cpu = self.options.device == "cpu"
         self.db.run(
             f"""CREATE TABLE t AS SELECT {key} k, i % 9 v
-                FROM generate_series(1::int8, {max(CORES << 15, 1 << 19) if cpu else 5 << 20}) i""",
+                FROM generate_series(1::int8, {max(CORES << 15, 1 << 19) if cpu else 7 << 20}) i""",
             f"ALTER TABLE t ALTER k SET (n_distinct = {believed})",
             "VACUUM ANALYZE t",
             "SELECT gpuagg_prewarm('t')",

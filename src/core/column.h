@@ -25,8 +25,13 @@ typedef struct {
     const ga_piece *pieces;   /* one more than npieces, to end the last */
     const ga_column *columns; /* [piece][column] */
     uint8_t *live;            /* by tile * GA_TILE_ROWS + row; NULL if no row is filtered out */
+    uint64_t ahead;           /* a bit for each of the first 64 columns that is worth fetching early */
     uint32_t npieces, ncolumns, ntiles;
 } ga_frame;
+
+static inline void ga_will_read(ga_frame *frame, int column) {
+    frame->ahead |= column < 64 ? GA_BIT(column) : 0;
+}
 
 enum {
     GA_SEEN_NULL = 1,

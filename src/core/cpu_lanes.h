@@ -17,6 +17,12 @@
 #define GA_EACH_ROW(i, count) for (int i = 0, i##_end = (count); i < i##_end; i++)
 #define GA_EACH_STEP_ROW GA_EACH_ROW
 
+/*
+ * For work on a large table, which is done with one row's slot before it starts on the next. If a GPU's lanes
+ * each fetched eight slots at once, most would have left the cache before they were used again.
+ */
+#define GA_EACH_ROW_IN_TURN GA_EACH_ROW
+
 /* Some of a lane's rows. A processor does better with a list than with a test that it cannot predict. */
 typedef struct {
     int count;
@@ -88,7 +94,7 @@ GA_INLINE void ga_lanes_will_read(const void *address, uint32_t bytes) {
 }
 
 /* Starts fetching the rows that follow these for this worker. A processor does that by itself. */
-GA_INLINE void ga_prefetch_tile(const ga_worker *worker, const ga_column *columns, uint32_t ncolumns,
+GA_INLINE void ga_prefetch_tile(const ga_worker *worker, const ga_column *columns, uint64_t wanted,
                                 uint32_t row, uint32_t rows) {
 }
 
@@ -252,6 +258,11 @@ GA_INLINE uint32_t ga_local_reserve(uint32_t *next, uint32_t count) {
 
 GA_INLINE void ga_local_max(uint64_t *word, uint64_t value) {
     *word = GA_MAX(*word, value);
+}
+
+/* For a word that others may be claiming. */
+GA_INLINE uint64_t ga_local_read(const uint64_t *word) {
+    return *word;
 }
 
 /* Whether the word holds `owner`, which it is set to if it was zero. */

@@ -126,6 +126,8 @@ static bool launch(adding *self) {
     args->local = tactics.local;
     args->method = tactics.method;
     args->layout = groups->layout;
+    for (int o = 0; o < groups->plan->noperands; o++)
+        ga_will_read(&args->frame, groups->plan->operands[o]);
     device->driver.launch(choose_kernel(self), args,
                           (ga_launch_shape){.tiles = args->frame.ntiles,
                                             .max_blocks = blocks,

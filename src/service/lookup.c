@@ -38,17 +38,18 @@ int32_t *ga_groups_locate(const ga_groups *groups, ga_round *round, ga_keep keep
     ga_rows *rows = &round->rows;
     ga_tally tally;
     ga_rows_upload(rows);
-    const ga_locate_args args = {.frame = rows->frame,
-                                 .table = groups->table.data,
-                                 .found =
-                                     ga_scratch_take(&rows->scratch, ga_rows_padded(rows) * sizeof(int32_t)),
-                                 .live = live,
-                                 .tally = ga_scratch_zeroed(&rows->scratch, sizeof tally),
-                                 .sieve = groups->sieve,
-                                 .keep = keep,
-                                 .action = action,
-                                 .plain = has_plain_keys(&groups->layout, round),
-                                 .layout = groups->layout};
+    ga_locate_args args = {.frame = rows->frame,
+                           .table = groups->table.data,
+                           .found = ga_scratch_take(&rows->scratch, ga_rows_padded(rows) * sizeof(int32_t)),
+                           .live = live,
+                           .tally = ga_scratch_zeroed(&rows->scratch, sizeof tally),
+                           .sieve = groups->sieve,
+                           .keep = keep,
+                           .action = action,
+                           .plain = has_plain_keys(&groups->layout, round),
+                           .layout = groups->layout};
+    for (int k = 0; k < groups->plan->nkeys; k++)
+        ga_will_read(&args.frame, ga_key_column(groups->plan, k));
     ga_rows_launch(rows, GA_KERNEL_locate, &args);
     ga_download(rows->scratch.device, &tally, args.tally, sizeof tally);
     ga_check_seen(tally.seen);

@@ -399,6 +399,7 @@ bool ga_evaluate_lowered(ga_round *round, const ga_plan *plan, ga_program progra
         return true;
     ga_rows_upload(rows);
     self.args.frame = rows->frame;
+    ga_program_will_read(&self.args.frame, plan, program);
     self.args.live = self.filters ? ga_rows_mask(rows) : NULL;
     ga_rows_launch(rows, GA_KERNEL_evaluate_integers, &self.args);
     if (self.filters)

@@ -19,6 +19,9 @@ static ga_reorder_args arguments_for(const ga_groups *groups, const ga_group_arg
     ga_reorder_args args = {.group = *rows,
                             .stretch = ga_table_is_direct(groups) ? UINT64_MAX / groups->key_space : 0};
     args.group.layout = groups->fitted;
+    args.group.frame.ahead = 0;
+    for (int k = 0; k < groups->plan->nkeys; k++)
+        ga_will_read(&args.group.frame, ga_key_column(groups->plan, k));
     return args;
 }
 
@@ -100,6 +103,8 @@ void ga_partition_rows(ga_groups *groups, ga_round *round, const ga_group_args *
     for (uint64_t part = 0, sum = 0; part < GA_MOST_PARTS; part++)
         cursors[(part >> (GA_PART_BITS - args.bits)) + 1] = sum += outlook->parts[part];
     args.nplanes = make_planes(groups, round, (uint32_t)outlook->rows, planes);
+    for (uint32_t p = 0; p < args.nplanes; p++)
+        ga_will_read(&args.group.frame, (int)planes[p].column);
     args.planes = ga_scratch_upload(&groups->surveying, planes, args.nplanes * sizeof *planes);
     args.cursors = ga_scratch_upload(&groups->surveying, cursors, nparts * sizeof *cursors);
     args.staged_tiles = staged_tiles(driver, nparts);

@@ -42,6 +42,9 @@ void ga_rows_measure(ga_rows *rows, const uint8_t *kinds) {
     ga_measure_args args = {.frame = rows->frame,
                             .stats = ga_scratch_zeroed(&rows->scratch, count * sizeof(ga_stats))};
     memcpy(args.kinds, kinds, rows->frame.ncolumns);
+    for (int c = 0; c < (int)rows->frame.ncolumns; c++)
+        if (kinds[c] != GA_UNMEASURED)
+            ga_will_read(&args.frame, c);
     ga_rows_launch(rows, GA_KERNEL_measure, &args);
     ga_download(rows->scratch.device, rows->stats, args.stats, count * sizeof(ga_stats));
 }
@@ -91,6 +94,12 @@ uint8_t *ga_rows_mask(ga_rows *rows) {
     return rows->frame.live ? rows->frame.live : ga_scratch_take(&rows->scratch, ga_rows_padded(rows));
 }
 
+void ga_program_will_read(ga_frame *frame, const ga_plan *plan, ga_program program) {
+    for (int s = program.first; s < program.first + program.count; s++)
+        if (plan->steps[s].op == GA_OP_LOAD)
+            ga_will_read(frame, plan->steps[s].index);
+}
+
 void ga_rows_evaluate(ga_rows *rows, const ga_programs *programs, ga_program program) {
     const ga_frame *frame = &rows->frame;
     const ga_step *steps = programs->plan->steps + program.first;
@@ -114,6 +123,7 @@ void ga_rows_evaluate(ga_rows *rows, const ga_programs *programs, ga_program pro
                              .live = filters ? ga_rows_mask(rows) : NULL,
                              .seen = ga_scratch_zeroed(&rows->scratch, sizeof seen),
                              .nsteps = program.count};
+    ga_program_will_read(&args.frame, programs->plan, program);
     ga_rows_launch(rows, GA_KERNEL_evaluate, &args);
     ga_download(rows->scratch.device, &seen, args.seen, sizeof seen);
     ga_check_seen(seen);

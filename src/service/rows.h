@@ -53,6 +53,8 @@ typedef struct {
     ga_value *values;
 } ga_programs;
 
+void ga_program_will_read(ga_frame *frame, const ga_plan *plan, ga_program program);
+
 /* Uploads the rows and runs a program that has no actions. */
 void ga_rows_evaluate(ga_rows *rows, const ga_programs *programs, ga_program program);
 

@@ -77,6 +77,8 @@ void ga_count_bins(ga_round *rows, ga_round *picked, ga_bin_args *args, ga_place
 
     ga_rows_upload(&rows->rows);
     args->frame = rows->rows.frame;
+    ga_will_read(&args->frame, GA_ORDERED_RANKS);
+    ga_will_read(&args->frame, GA_ORDERED_GROUPS);
     args->nbins = args->ngroups * args->group_bins;
     args->bins = ga_scratch_take(scratch, ga_rows_padded(&rows->rows) * sizeof(int32_t));
     args->totals = ga_scratch_zeroed(scratch, ((size_t)args->nbins + 2) * sizeof(uint64_t));

@@ -6,8 +6,11 @@
 #define HOT_NAMES 1024
 
 /* Places that a name may try, in a local table that is to hold most groups and in one for the hot ones. */
-#define PATIENT_ATTEMPTS 8
-#define HASTY_ATTEMPTS 2
+#define PATIENT_ATTEMPTS 16
+#define HASTY_ATTEMPTS 1
+
+/* A tile takes as many attempts as its unluckiest row, so a local table is kept this sparse if it can be. */
+#define PLACES_PER_NAME 16
 
 /* With so many copies of each group, lanes meet too seldom for hot slots to pay. */
 #define ENOUGH_COPIES 8
@@ -16,7 +19,7 @@
 #define LEAST_ROWS_PER_GROUP 4
 
 /* Fewer parts do not make the writing of them quicker. */
-#define LEAST_PART_BITS 8
+#define LEAST_PART_BITS 6
 
 static size_t local_slot_bytes(const ga_groups *groups) {
     const ga_layout *layout = &groups->fitted;
@@ -136,14 +139,27 @@ static uint64_t cut_at_parts(const ga_groups *groups, const ga_outlook *outlook,
     return widest * per_part + GA_MIN(per_part, GA_TILE_ROWS);
 }
 
+static void cut_into(uint64_t nruns, uint32_t ntiles, ga_tactics *tactics) {
+    for (uint64_t run = 1; run <= nruns; run++)
+        add_run(tactics, ntiles * run / nruns);
+}
+
+/* Each part has its own, so a local table that is to catch them has to start afresh. One is caught by hot
+ * slots. */
+static bool has_hot_keys(const ga_outlook *outlook) {
+    int swollen = 0;
+    for (int part = 1; part < GA_MOST_PARTS; part++)
+        swollen += outlook->parts[part] > 2 * outlook->parts[part - 1];
+    return swollen > 2;
+}
+
 /* For rows that come a group at a time. */
 static uint64_t cut_evenly(const ga_groups *groups, const ga_outlook *outlook, uint32_t ntiles,
                            ga_tactics *tactics) {
     const uint64_t wanted = GA_ROUND_UP(outlook->groups / groups_per_run(groups) + 1,
                                         groups->scratch.device->driver.group_blocks);
     const uint64_t nruns = GA_MIN(wanted, GA_MOST_RUNS);
-    for (uint64_t run = 1; run <= nruns; run++)
-        add_run(tactics, ntiles * run / nruns);
+    cut_into(nruns, ntiles, tactics);
     return outlook->groups / nruns + GA_TILE_ROWS;
 }
 
@@ -163,7 +179,10 @@ static uint64_t share_out(const ga_groups *groups, const ga_outlook *outlook, ga
     /* Each core has a cache of its own, and a GPU's blocks all share one. */
     if (driver->host_memory)
         cut_at_parts(groups, outlook, ntiles, tactics);
-    tactics->in_order = !driver->host_memory;
+    else if (has_hot_keys(outlook))
+        cut_into(GA_MIN(GA_DIV_UP(ntiles, 2 * driver->group_block_tiles), GA_MOST_RUNS), ntiles, tactics);
+    else
+        tactics->in_order = true;
     return 0;
 }
 
@@ -181,10 +200,8 @@ void ga_choose_tactics(const ga_groups *groups, const ga_outlook *outlook, ga_st
     if (strategy == GA_STRATEGY_SHARED && mirrors_table(groups, outlook)) {
         tactics->method = GA_GROUP_LOCAL;
     } else {
-        /* A processor pays dearly for each name that is not in the first place tried. */
-        const uint64_t places_per_name = driver->host_memory ? 16 : 4;
         const uint64_t held = share_out(groups, outlook, strategy, ntiles, tactics);
-        places = held ? GA_MAX(GA_MIN(places_per_name * held, outlook->rows / 2), 2 * PATIENT_ATTEMPTS)
+        places = held ? GA_MAX(GA_MIN(PLACES_PER_NAME * held, outlook->rows / 2), 2 * PATIENT_ATTEMPTS)
                       : HOT_NAMES;
         places = local->names = (uint32_t)GA_MIN(places, most_names(groups));
         local->attempts = held ? PATIENT_ATTEMPTS : HASTY_ATTEMPTS;

@@ -3,7 +3,7 @@
 /* A target has 31 bits for its slot, and the last few values have other meanings. */
 #define MAX_SLOTS (GA_BIT(31) - 8)
 
-/* A key space this small is always indexed directly, and a larger one if about this share of it is in use. */
+/* A key space this small is indexed directly, and a larger one if about this share of it is in use. */
 #define SMALL_KEY_SPACE 65536
 #define SPARSEST_DIRECT 16
 
@@ -55,13 +55,12 @@ bool ga_table_is_direct(const ga_groups *groups) {
     const uint64_t key_space = groups->key_space;
     if (key_space == 1 || (!groups->outdated && groups->layout.key_words == 0))
         return true;
-    if (key_space == 0 || key_space > MAX_SLOTS || groups->tuning.strategy == GA_STRATEGY_HASH)
+    if (key_space == 0 || key_space > MAX_SLOTS || groups->tuning.strategy == GA_STRATEGY_HASH ||
+        key_space * groups->fitted.state_words * sizeof(uint64_t) > groups->scratch.device->limit / 4)
         return false;
-    if (key_space <= SMALL_KEY_SPACE && !groups->tuning.initial_groups)
-        return true;
-    return key_space * groups->fitted.state_words * sizeof(uint64_t) <= groups->scratch.device->limit / 4 &&
-           (groups->tuning.strategy == GA_STRATEGY_DIRECT ||
-            key_space <= GA_MIN(SPARSEST_DIRECT * ga_table_expects(groups), 4 * expected_rows(groups)));
+    return groups->tuning.strategy == GA_STRATEGY_DIRECT ||
+           (key_space <= SMALL_KEY_SPACE && !groups->tuning.initial_groups) ||
+           key_space <= GA_MIN(SPARSEST_DIRECT * ga_table_expects(groups), 4 * expected_rows(groups));
 }
 
 static uint64_t slot_bytes(const ga_groups *groups) {
@@ -107,7 +106,7 @@ static void size_hash_table(const ga_groups *groups, ga_layout *layout) {
                    : USUAL_LOAD;
     const uint64_t slots = (uint64_t)((double)groups->room / load) + groups->slack + groups->slack / 4 + 16;
     if (slots >= MAX_SLOTS)
-        ga_fail(GA_CANNOT_RUN, "there are more than 2^30 groups");
+        ga_fail(GA_NO_MEMORY, "there are more than 2^30 groups");
     layout->slots = (uint32_t)GA_ROUND_UP(slots, GA_WINDOW) + 1;
     if (slots <= STEADY_SLOTS)
         layout->seed = layout->slots;

@@ -38,7 +38,7 @@ static bool keys_come_back_as_they_went_in(void) {
             uint64_t key[GA_MAX_KEY_WORDS] = {0};
             for (int k = 0; k < plan.nkeys; k++)
                 ga_key_encode(&layout, k, rows[r][k], key);
-            EXPECT(fills_first_word(&layout) || key[0] < GA_KEY_WORD_LIMIT);
+            EXPECT(key[0] < GA_KEY_WORD_LIMIT || layout.key_words == 1);
             for (int k = 0; k < plan.nkeys; k++) {
                 ga_value decoded = ga_key_decode(&layout, k, key[0], key);
                 EXPECT(rows[r][k].tag > GA_MAX_SCALE ? decoded.tag == rows[r][k].tag
@@ -81,7 +81,7 @@ static bool a_key_is_found_only_if_it_is_equal(void) {
         if (covered)
             ga_key_encode(&layout, 0, brought, key);
         ga_key_encode(&layout, 0, held[0], held_key);
-        EXPECT(fills_first_word(&layout) || key[0] < layout.keys[0].radix);
+        EXPECT(key[0] < layout.keys[0].radix || (layout.key_words == 1 && layout.keys[0].own_words));
         EXPECT((covered && memcmp(key, held_key, sizeof key) == 0) == are_same_key(kind, sought, held[0]));
     }
     return true;

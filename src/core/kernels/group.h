@@ -16,39 +16,35 @@ GA_INLINE ga_reach ga_find_targets(const ga_group_args *args, const ga_worker *w
                                    int rows, int method, bool plain, uint32_t *targets) {
     const bool hash = method == GA_GROUP_HASH, by_key = hash && (plain || args->layout.plain_keys);
     if (method == GA_GROUP_LOCAL) {
-        ga_find_slots(args, worker, tile, rows, method, plain, targets);
+        ga_direct_slots(args, tile, rows, false, targets);
         return GA_ALL_LOCAL;
     }
     uint64_t keys[GA_LANE_ROWS];
     uint32_t slots[GA_LANE_ROWS];
+    if (hash)
+        ga_mark_live(&args->frame, tile, rows, slots);
+    else
+        ga_direct_slots(args, tile, rows, true, slots);
     if (by_key) {
         ga_pack_keys(&args->layout, tile, false, keys);
-        ga_mark_live(&args->frame, tile, rows, slots);
     } else {
         if (hash && !ga_has_room(args, worker))
             return GA_OUT_OF_ROOM;
-        ga_find_slots(args, worker, tile, rows, method, plain, slots);
         if (hash)
-            ga_note_added(args, worker, tile->count, slots);
+            ga_claim_slots(args, worker, tile, NULL, false, slots);
         GA_EACH_ROW (i, tile->count)
             keys[i] = slots[i];
     }
-    bool global = false;
-    GA_EACH_ROW (i, tile->count) {
-        targets[i] =
-            slots[i] == GA_NO_SLOT ? GA_NO_SLOT : ga_place_name(&args->local, ga_names(worker), keys[i] + 1);
-        global |= targets[i] == GA_UNSETTLED;
-    }
-    if (!ga_lanes_any(global))
+    GA_EACH_ROW (i, tile->count)
+        targets[i] = slots[i] == GA_NO_SLOT ? GA_NO_SLOT : GA_UNSETTLED;
+    if (!ga_place_names(args, worker, tile->count, keys, targets))
         return GA_ALL_LOCAL;
-    if (by_key) {
-        if (!ga_has_room(args, worker))
-            return GA_OUT_OF_ROOM;
-        GA_EACH_ROW (i, tile->count)
-            slots[i] = targets[i] == GA_UNSETTLED ? 0 : GA_NO_SLOT;
-        ga_probe_tile(&args->layout, args->table, worker, tile->count, keys, true, slots);
-        ga_note_added(args, worker, tile->count, slots);
-    }
+    GA_EACH_ROW (i, tile->count)
+        slots[i] = targets[i] == GA_UNSETTLED ? (uint32_t)keys[i] & ~GA_ADDED : GA_NO_SLOT;
+    if (by_key && !ga_has_room(args, worker))
+        return GA_OUT_OF_ROOM;
+    if (by_key)
+        ga_claim_slots(args, worker, tile, keys, false, slots);
     GA_EACH_ROW (i, tile->count)
         targets[i] = targets[i] == GA_UNSETTLED ? slots[i] | GA_GLOBAL : targets[i];
     return GA_SOME_GLOBAL;

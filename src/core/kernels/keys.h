@@ -8,31 +8,29 @@ GA_INLINE void ga_enrol_tile(const ga_enrol_args *args, const ga_worker *worker,
                              int rows) {
     const ga_group_args *group = &args->group;
     const ga_layout *layout = &group->layout;
-    uint64_t *states = group->table + layout->key_words;
-    const size_t slot_words = ga_slot_words(layout);
     uint32_t slots[GA_LANE_ROWS], nfirst = 0;
-    ga_find_slots(group, worker, tile, rows, group->method, false, slots);
-    if (group->method == GA_GROUP_HASH)
-        ga_note_added(group, worker, tile->count, slots);
-
-    /* From here on, only the rows that are the first with their key have a slot. */
-    uint64_t found[GA_LANE_ROWS];
-    GA_EACH_ROW (i, tile->count)
-        found[i] = slots[i] == GA_NO_SLOT ? 1 : ga_load_cached(states + slots[i] * slot_words);
-    GA_EACH_ROW (i, tile->count)
-        if (found[i] == 0)
-            found[i] = ga_claim_word(states + slots[i] * slot_words, tile->position + GA_AT(i) + 1);
-    GA_EACH_ROW (i, tile->count) {
-        slots[i] = found[i] ? GA_NO_SLOT : slots[i];
-        nfirst += !found[i];
+    if (group->method != GA_GROUP_HASH) {
+        ga_direct_slots(group, tile, rows, true, slots);
+        GA_EACH_ROW (i, tile->count)
+            slots[i] = ga_if_first(group, slots[i], tile->position + GA_AT(i));
+    } else if (layout->plain_keys) {
+        uint64_t keys[GA_LANE_ROWS];
+        ga_mark_live(&group->frame, tile, rows, slots);
+        ga_pack_keys(layout, tile, false, keys);
+        ga_claim_slots(group, worker, tile, keys, true, slots);
+    } else {
+        ga_mark_live(&group->frame, tile, rows, slots);
+        ga_claim_slots(group, worker, tile, NULL, true, slots);
     }
+    GA_EACH_ROW (i, tile->count)
+        nfirst += slots[i] != GA_NO_SLOT;
     uint64_t next = ga_reserve(worker, args->count, nfirst);
     if (args->firsts) {
         GA_EACH_ROW (i, tile->count) {
             const uint64_t number = ga_lanes_place(worker, &next, slots[i] != GA_NO_SLOT);
             if (slots[i] != GA_NO_SLOT) {
                 args->firsts[number - args->before] = (int32_t)(tile->position + GA_AT(i));
-                ga_store_relaxed(states + slots[i] * slot_words, number + 1);
+                ga_store_relaxed(ga_slot_state(layout, group->table, slots[i]), number + 1);
             }
         }
     }
@@ -91,8 +89,21 @@ GA_INLINE void ga_check_ranges(const ga_layout *layout, const ga_tile *tile, uin
     }
 }
 
+GA_INLINE int32_t ga_use_state(const ga_locate_args *args, uint32_t slot, uint64_t state) {
+    if (args->action == GA_ERASE)
+        ga_store_relaxed(ga_slot_state(&args->layout, args->table, slot), 0);
+    return (int32_t)(state && args->action == GA_FIND_SLOT ? slot : state - 1);
+}
+
+GA_INLINE int32_t ga_found_in(const ga_locate_args *args, uint32_t slot) {
+    return slot == GA_NO_SLOT
+               ? -1
+               : ga_use_state(args, slot, ga_load_cached(ga_slot_state(&args->layout, args->table, slot)));
+}
+
 GA_INLINE void ga_locate_plain(const ga_locate_args *args, const ga_worker *worker, const ga_tile *tile,
-                               const uint8_t *live, uint32_t *__restrict__ slots) {
+                               const uint8_t *live, int32_t *__restrict__ found) {
+    uint32_t slots[GA_LANE_ROWS];
     const ga_layout *layout = &args->layout;
     const ga_sieve sieve = args->sieve;
     uint64_t keys[GA_LANE_ROWS];
@@ -107,10 +118,33 @@ GA_INLINE void ga_locate_plain(const ga_locate_args *args, const ga_worker *work
         GA_EACH_ROW (i, tile->count)
             wanted[i] &= (uint8_t)(sieve.words[slots[i] / 64] >> slots[i] % 64);
     }
+    if (layout->key_words == 0) {
+        ga_subset rows;
+        uint64_t states[GA_LANE_ROWS];
+        ga_choose_rows(&rows, wanted, tile->count);
+        GA_EACH_CHOSEN_ROW (i, &rows)
+            states[i] = ga_load_cached(args->table + keys[i] * layout->state_words);
+        GA_EACH_CHOSEN_ROW (i, &rows)
+            found[i] = ga_use_state(args, (uint32_t)keys[i], states[i]);
+        return;
+    }
+
+    /* Copies, as in ga_claim_slots. */
+    uint64_t held[GA_LANE_ROWS];
+    uint32_t results[GA_LANE_ROWS];
+    GA_EACH_ROW (i, tile->count) {
+        held[i] = keys[i];
+        results[i] = wanted[i] ? 0 : GA_NO_SLOT;
+    }
+    ga_prefetch_homes(layout, args->table, tile, held, results);
+    GA_EACH_ROW_IN_TURN (i, tile->count) {
+        const uint64_t key = held[i];
+        if (ga_lanes_any(results[i] == 0))
+            results[i] = (uint32_t)ga_found_in(
+                args, ga_probe_key(layout, args->table, worker, &key, 1, false, results[i] == 0));
+    }
     GA_EACH_ROW (i, tile->count)
-        slots[i] = wanted[i] ? (uint32_t)keys[i] & ~GA_ADDED : GA_NO_SLOT;
-    if (layout->key_words)
-        ga_probe_tile(layout, args->table, worker, tile->count, keys, false, slots);
+        found[i] = (int32_t)results[i];
 }
 
 /* For any layout. All lanes must call it. */
@@ -130,42 +164,25 @@ GA_OUTLINE uint32_t ga_locate_row(const ga_locate_args *args, ga_worker worker, 
     return ga_probe_key(layout, args->table, &worker, key, layout->key_words, false, wanted);
 }
 
-GA_INLINE void ga_read_found(const ga_locate_args *args, int count, const uint32_t *slots,
-                             int32_t *__restrict__ found) {
-    uint8_t present[GA_LANE_ROWS];
-    ga_subset rows;
-    GA_EACH_ROW (i, GA_LANE_ROWS)
-        found[i] = -1;
-    GA_EACH_ROW (i, count)
-        present[i] = slots[i] != GA_NO_SLOT;
-    ga_choose_rows(&rows, present, count);
-    GA_EACH_CHOSEN_ROW (i, &rows) {
-        const uint64_t state = ga_load_cached(ga_slot_state(&args->layout, args->table, slots[i]));
-        found[i] = (int32_t)(state && args->action == GA_FIND_SLOT ? slots[i] : state - 1);
-    }
-    if (args->action == GA_ERASE) {
-        GA_EACH_CHOSEN_ROW (i, &rows)
-            ga_store_relaxed(ga_slot_state(&args->layout, args->table, slots[i]), 0);
-    }
-}
-
 GA_INLINE void ga_kernel_locate(const ga_locate_args *args, ga_worker *worker) {
     const uint8_t keeps_found = args->keep != GA_KEEP_MISSING, keeps_missing = args->keep != GA_KEEP_FOUND;
     uint32_t nkept = 0;
     ga_tile tile = {0};
     while (ga_next_frame_tile(worker, &args->frame, &tile)) {
         uint8_t live[GA_LANE_ROWS] = {0};
-        uint32_t slots[GA_LANE_ROWS];
         int32_t found[GA_LANE_ROWS];
         ga_load_live(&args->frame, &tile, live);
         ga_tile_fill(&tile);
+        GA_EACH_ROW (i, GA_LANE_ROWS)
+            found[i] = -1;
         if (args->plain) {
-            ga_locate_plain(args, worker, &tile, live, slots);
+            ga_locate_plain(args, worker, &tile, live, found);
         } else {
             GA_EACH_ROW (i, tile.count)
-                slots[i] = ga_locate_row(args, *worker, tile.columns, tile.row + GA_AT(i), live[i]);
+                if (ga_lanes_any(live[i]))
+                    found[i] = ga_found_in(
+                        args, ga_locate_row(args, *worker, tile.columns, tile.row + GA_AT(i), live[i]));
         }
-        ga_read_found(args, tile.count, slots, found);
         int32_t *results = args->found + tile.position;
         GA_EACH_ROW (i, GA_LANE_ROWS) {
             results[GA_AT(i)] = found[i];

@@ -37,14 +37,44 @@ GA_INLINE void ga_clear_local(const ga_group_args *args, const ga_worker *worker
         ga_names(worker)[w] = 0;
 }
 
-/* The name's place, or GA_UNSETTLED. */
-GA_INLINE uint32_t ga_place_name(const ga_local_shape *shape, uint64_t *names, uint64_t name) {
-    const uint32_t hash = ((uint32_t)name ^ (uint32_t)(name >> 32) * 0x85EBCA6Bu) * 0x9E3779B1u;
-    uint32_t at = (uint32_t)((uint64_t)hash * (shape->names - shape->attempts + 1) >> 32);
-    for (const uint32_t end = name ? at + shape->attempts : at; at < end; at++)
-        if (ga_local_claim(names + at, name))
-            return at;
-    return GA_UNSETTLED;
+/*
+ * Gives a place to the rows that are GA_UNSETTLED, and returns whether any still is. Each attempt has its own
+ * hash, and is made for the whole tile: lanes that each went round a loop of their own would not join up
+ * again.
+ */
+GA_INLINE bool ga_place_names(const ga_group_args *args, const ga_worker *worker, int count,
+                              const uint64_t *keys, uint32_t *targets) {
+    uint64_t *names = ga_names(worker);
+    const uint64_t places = args->local.names;
+    uint32_t low_factor = 0x9E3779B1u, high_factor = 0x85EBCA6Bu;
+    for (uint32_t attempt = 0; attempt < args->local.attempts; attempt++) {
+        bool vacancy = false, unsettled = false;
+        uint32_t tried[GA_LANE_ROWS];
+        GA_EACH_ROW (i, count) {
+            const uint64_t name = keys[i] + 1;
+            tried[i] =
+                (uint32_t)(((uint32_t)name * low_factor + (uint32_t)(name >> 32) * high_factor) * places >>
+                           32);
+        }
+        GA_EACH_ROW (i, count) {
+            const uint64_t found = targets[i] == GA_UNSETTLED ? ga_local_read(names + tried[i]) : 0;
+            targets[i] = found && found == keys[i] + 1 ? tried[i] : targets[i];
+            vacancy |= (targets[i] == GA_UNSETTLED) & (found == 0);
+        }
+        if (ga_lanes_any(vacancy)) {
+            GA_EACH_ROW (i, count)
+                if (targets[i] == GA_UNSETTLED && keys[i] + 1 &&
+                    ga_local_claim(names + tried[i], keys[i] + 1))
+                    targets[i] = tried[i];
+        }
+        GA_EACH_ROW (i, count)
+            unsettled |= targets[i] == GA_UNSETTLED;
+        if (!ga_lanes_any(unsettled))
+            return false;
+        low_factor *= 0x2C1B3C6Du;
+        high_factor *= 0x297A2D39u;
+    }
+    return true;
 }
 
 /* Merges this lane's hot slot into its target, and empties it. For plain layouts. */
@@ -127,17 +157,18 @@ GA_INLINE void ga_flush_local(const ga_group_args *args, const ga_worker *worker
                               int method, bool plain) {
     const ga_layout *layout = &args->layout;
     const uint32_t copies = args->local.copies, places = args->local.slots / copies;
+    uint32_t added = 0;
     for (uint32_t at = worker->thread; at < GA_ROUND_UP(places, GA_LANES); at += GA_BLOCK_THREADS) {
         const uint64_t name = at >= places ? 0 : method == GA_GROUP_LOCAL ? at + 1 : ga_names(worker)[at];
         const uint64_t key = name - 1;
         uint32_t slot = (uint32_t)key;
-        if (method == GA_GROUP_HASH && (plain || layout->plain_keys)) {
-            slot = ga_probe_key(layout, args->table, worker, &key, 1, true, name != 0);
-            ga_note_added(args, worker, 1, &slot);
-        }
+        if (method == GA_GROUP_HASH && (plain || layout->plain_keys))
+            slot = ga_note_added(args, ga_probe_key(layout, args->table, worker, &key, 1, true, name != 0),
+                                 &added);
         if (name)
             ga_flush_slot(layout, tables, at * copies, copies, slot, plain);
     }
+    ga_report_added(args, worker, added);
 }
 
 #endif

@@ -146,31 +146,4 @@ GA_INLINE uint32_t ga_probe_key(const ga_layout *layout, const uint64_t *table, 
                      wanted ? ga_try_slot(layout, table, home, key, words, adds) : GA_NO_SLOT);
 }
 
-/*
- * A tile's keys of one word, in the rows whose slot is not GA_NO_SLOT. All lanes must have the same count.
- * Each step is taken for all of a lane's rows before the next, so that it waits for memory once.
- */
-GA_INLINE void ga_probe_tile(const ga_layout *layout, const uint64_t *table, const ga_worker *worker,
-                             int count, const uint64_t *keys, bool adds, uint32_t *slots) {
-    uint64_t found[GA_LANE_ROWS];
-    uint8_t wanted[GA_LANE_ROWS];
-    ga_subset rows;
-    GA_EACH_ROW (i, count)
-        wanted[i] = slots[i] != GA_NO_SLOT;
-    ga_choose_rows(&rows, wanted, count);
-    GA_EACH_CHOSEN_ROW (i, &rows) {
-        slots[i] = ga_home_slot(layout, &keys[i], 1);
-        found[i] = ga_load_cached(ga_slot_at(layout, table, slots[i]));
-    }
-    GA_EACH_CHOSEN_ROW (i, &rows)
-        if (adds && found[i] == 0)
-            found[i] = ga_claim_word(ga_slot_at(layout, table, slots[i]), ga_stored_word(keys[i]));
-    GA_EACH_CHOSEN_ROW (i, &rows)
-        slots[i] = ga_verdict(slots[i], found[i], ga_stored_word(keys[i]), adds);
-    GA_EACH_ROW (i, count)
-        if (ga_lanes_any(slots[i] == GA_UNSETTLED))
-            slots[i] = ga_settle(layout, table, worker, &keys[i], 1, adds, ga_home_slot(layout, &keys[i], 1),
-                                 slots[i]);
-}
-
 #endif

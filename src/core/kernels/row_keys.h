@@ -23,6 +23,11 @@ GA_INLINE void ga_pack_keys(const ga_layout *layout, const ga_tile *tile, bool s
             GA_EACH_ROW (i, tile->count)
                 digits[i] = tags[i] == GA_TAG_NULL ? 0 : digits[i];
         }
+        if (k == 0) {
+            GA_EACH_ROW (i, tile->count)
+                keys[i] = small ? (uint32_t)digits[i] : (uint64_t)digits[i];
+            continue;
+        }
         GA_EACH_ROW (i, tile->count)
             keys[i] = small ? (uint32_t)((uint32_t)keys[i] + (uint32_t)digits[i] * (uint32_t)stride)
                             : keys[i] + (uint64_t)digits[i] * stride;
@@ -81,37 +86,34 @@ GA_INLINE void ga_mark_live(const ga_frame *frame, const ga_tile *tile, int rows
     ga_rule_out(frame, tile, rows, slots);
 }
 
-/* Sets each live row's slot, which may have GA_ADDED. */
-GA_INLINE void ga_find_slots(const ga_group_args *args, const ga_worker *worker, const ga_tile *tile,
-                             int rows, int method, bool plain, uint32_t *slots) {
+/* In a table that the key indexes. */
+GA_INLINE void ga_direct_slots(const ga_group_args *args, const ga_tile *tile, int rows, bool far,
+                               uint32_t *slots) {
     const ga_layout *layout = &args->layout;
-    if (!plain && !layout->plain_keys) {
-        ga_mark_live(&args->frame, tile, rows, slots);
-        if (GA_PREFETCHES && layout->slots > GA_PREFETCHED_SLOTS) {
-            GA_EACH_ROW (i, tile->count)
-                if (slots[i] != GA_NO_SLOT)
-                    ga_prefetch(
-                        ga_slot_at(layout, args->table,
-                                   ga_hash_range(ga_hash_row(layout, tile->columns, tile->row + GA_AT(i)),
-                                                 layout->slots)));
-        }
-        GA_EACH_ROW (i, tile->count)
-            slots[i] = ga_claim_row(layout, args->table, *worker, tile->columns, tile->row + GA_AT(i),
-                                    slots[i] != GA_NO_SLOT);
-        return;
-    }
-    uint64_t keys[GA_LANE_ROWS];
     const uint32_t last = layout->slots - 1;
-    ga_pack_keys(layout, tile, method != GA_GROUP_HASH, keys);
+    uint64_t keys[GA_LANE_ROWS];
+    ga_pack_keys(layout, tile, true, keys);
     GA_EACH_ROW (i, tile->count)
         slots[i] = GA_MIN((uint32_t)keys[i], last);
-    if (GA_PREFETCHES && method == GA_GROUP_DIRECT) {
+    if (GA_PREFETCHES && far) {
         GA_EACH_ROW (i, tile->count)
             ga_prefetch(ga_slot_at(layout, args->table, slots[i]));
     }
     ga_rule_out(&args->frame, tile, rows, slots);
-    if (method == GA_GROUP_HASH)
-        ga_probe_tile(layout, args->table, worker, tile->count, keys, true, slots);
+}
+
+/* `keys` is NULL unless they are plain. */
+GA_INLINE void ga_prefetch_homes(const ga_layout *layout, const uint64_t *table, const ga_tile *tile,
+                                 const uint64_t *keys, const uint32_t *marks) {
+    if (!GA_PREFETCHES || layout->slots <= GA_PREFETCHED_SLOTS)
+        return;
+    GA_EACH_ROW (i, tile->count) {
+        if (marks[i] == GA_NO_SLOT)
+            continue;
+        const uint64_t hash = keys ? ga_hash_key(layout->seed, &keys[i], 1)
+                                   : ga_hash_row(layout, tile->columns, tile->row + GA_AT(i));
+        ga_prefetch(ga_slot_at(layout, table, ga_hash_range(hash, layout->slots - 1)));
+    }
 }
 
 /* Whether these lanes may add a tile's keys to the hash table. If not, the host will grow it and launch
@@ -124,20 +126,59 @@ GA_INLINE bool ga_has_room(const ga_group_args *args, const ga_worker *worker) {
     return false;
 }
 
-/* Counts the new groups among so many slots, and takes GA_ADDED off them. */
-GA_INLINE void ga_note_added(const ga_group_args *args, const ga_worker *worker, int count, uint32_t *slots) {
-    uint32_t added = 0;
-    GA_EACH_ROW (i, count) {
-        if (ga_was_added(slots[i])) {
-            added++;
-            slots[i] -= GA_ADDED;
-            if (!args->layout.counts_rows)
-                ga_store_relaxed(ga_slot_state(&args->layout, args->table, slots[i]), 1);
-        }
-    }
+/* Returns the slot without GA_ADDED. */
+GA_INLINE uint32_t ga_note_added(const ga_group_args *args, uint32_t slot, uint32_t *added) {
+    if (!ga_was_added(slot))
+        return slot;
+    ++*added;
+    if (!args->layout.counts_rows)
+        ga_store_relaxed(ga_slot_state(&args->layout, args->table, slot - GA_ADDED), 1);
+    return slot - GA_ADDED;
+}
+
+GA_INLINE void ga_report_added(const ga_group_args *args, const ga_worker *worker, uint32_t added) {
     added = ga_lanes_sum(added);
     if (worker->lane == 0 && added)
         ga_atomic_add(&args->progress->added, added);
+}
+
+/* For a set. The first row with a key notes its position, and only that row keeps its slot. */
+GA_INLINE uint32_t ga_if_first(const ga_group_args *args, uint32_t slot, uint64_t position) {
+    if (slot == GA_NO_SLOT)
+        return slot;
+    uint64_t *note = ga_slot_state(&args->layout, args->table, slot);
+    return ga_load_cached(note) == 0 && ga_claim_word(note, position + 1) == 0 ? slot : GA_NO_SLOT;
+}
+
+/* Gives a slot of the hash table to each row that does not have GA_NO_SLOT. `keys` is NULL unless they are
+ * plain. */
+GA_INLINE void ga_claim_slots(const ga_group_args *args, const ga_worker *worker, const ga_tile *tile,
+                              const uint64_t *keys, bool for_set, uint32_t *slots) {
+    const ga_layout *layout = &args->layout;
+
+    /* Copies, so that the loop does not take the caller's arrays out of registers. */
+    uint64_t held[GA_LANE_ROWS];
+    uint32_t claimed[GA_LANE_ROWS], added = 0;
+    GA_EACH_ROW (i, tile->count) {
+        held[i] = keys ? keys[i] : 0;
+        claimed[i] = slots[i];
+    }
+    ga_prefetch_homes(layout, args->table, tile, keys, slots);
+    GA_EACH_ROW_IN_TURN (i, tile->count) {
+        const bool wanted = claimed[i] != GA_NO_SLOT;
+        const uint64_t key = held[i];
+        if (!ga_lanes_any(wanted))
+            continue;
+        const uint32_t slot = ga_note_added(
+            args,
+            keys ? ga_probe_key(layout, args->table, worker, &key, 1, true, wanted)
+                 : ga_claim_row(layout, args->table, *worker, tile->columns, tile->row + GA_AT(i), wanted),
+            &added);
+        claimed[i] = for_set ? ga_if_first(args, slot, tile->position + GA_AT(i)) : slot;
+    }
+    GA_EACH_ROW (i, tile->count)
+        slots[i] = claimed[i];
+    ga_report_added(args, worker, added);
 }
 
 /* Whether an earlier launch, which ran out of room, took this tile. All lanes read that before one sets it.

@@ -69,7 +69,7 @@ GA_INLINE void ga_tile_locate(ga_tile *tile, const ga_worker *worker, const ga_f
 /* The same, for lanes that will go on to the block's next tiles. */
 GA_INLINE void ga_tile_enter(ga_tile *tile, const ga_worker *worker, const ga_frame *frame, uint32_t number) {
     ga_tile_locate(tile, worker, frame, number);
-    ga_prefetch_tile(worker, tile->columns, frame->ncolumns, tile->row, frame->pieces[tile->piece].rows);
+    ga_prefetch_tile(worker, tile->columns, frame->ahead, tile->row, frame->pieces[tile->piece].rows);
 }
 
 GA_INLINE bool ga_next_frame_tile(ga_worker *worker, const ga_frame *frame, ga_tile *tile) {
