@@ -24,6 +24,22 @@ namespace cg = cooperative_groups;
 #define GA_EACH_ROW_IN_TURN(i, count) _Pragma("unroll 1") for (int i = 0; i < (count); i++)
 #define GA_EACH_STEP_ROW(i, count) _Pragma("unroll 2") for (int i = 0; i < (count); i++)
 
+// Indexing would move the array out of registers, and a kernel with much shared memory has little cache for
+// it.
+template <class T> GA_INLINE T ga_row_of(const T *values, int i) {
+    T value = values[0];
+#pragma unroll
+    for (int row = 1; row < GA_TILE_ROWS / GA_LANES; row++)
+        value = i == row ? values[row] : value;
+    return value;
+}
+
+template <class T> GA_INLINE void ga_set_row(T *values, int i, T value) {
+#pragma unroll
+    for (int row = 0; row < GA_TILE_ROWS / GA_LANES; row++)
+        values[row] = i == row ? value : values[row];
+}
+
 struct ga_subset {
     uint32_t bits;
 };
@@ -165,7 +181,7 @@ GA_INLINE uint64_t ga_load_cached(const uint64_t *word) {
 }
 
 GA_INLINE void ga_store_relaxed(uint64_t *word, uint64_t value) {
-    *static_cast<volatile uint64_t *>(word) = value;
+    *word = value;
 }
 
 // A non-zero copy in this multiprocessor's cache cannot be stale, which keeps hot keys out of the L2 cache.

@@ -62,6 +62,10 @@ class Kernels(ClusterTest):
             ["CASE WHEN i % 7 < 4 THEN i % 7 - 2 ELSE hashint8extended(i % 700, 1) END"], 304
         )
 
+    def test_two_words_with_zeros_and_nulls(self):
+        wide = "CASE WHEN i % 9 < 4 THEN nullif(i % 9 - 1, 2) ELSE hashint8extended(i % 9, 1) END"
+        self.check([wide, "i % 50", wide.replace("9", "7")], 3150)
+
     def test_float_keys(self):
         self.check(["(i % 900 - 450) / 7::float8"], 900)
 

@@ -23,6 +23,10 @@
  */
 #define GA_EACH_ROW_IN_TURN GA_EACH_ROW
 
+/* How such a loop reaches a lane's arrays. */
+#define ga_row_of(values, i) ((values)[i])
+#define ga_set_row(values, i, value) ((values)[i] = (value))
+
 /* Some of a lane's rows. A processor does better with a list than with a test that it cannot predict. */
 typedef struct {
     int count;

@@ -15,11 +15,15 @@
 #include "core/strategy.h"
 
 #define GA_MAX_KEY_WORDS 40
+#define GA_PLAIN_WORDS 4
 
 /*
  * Each key is a digit of a mixed-radix number. The first `marks` digit values stand for NULL and the numeric
- * specials, and the rest for base, base + 1 and so on. A value with too wide a range has one digit value
- * only, and one or two words of its own. If it is the only key and has no marks, its word is the first.
+ * specials, and the rest for base, base + 1 and so on. A value with too wide a range has one or two words of
+ * its own. If it is the only key and has no marks, its word is the first.
+ *
+ * No later word is ever zero, so that each can be claimed by itself. A mixed-radix word counts from 1, and a
+ * word of a key's own holds 1 for 0 and says so with a bit of its digit.
  */
 typedef struct {
     int64_t base;
@@ -53,13 +57,14 @@ typedef struct {
     uint16_t or_end;    /* words that merge by OR, and then by XOR */
     uint16_t state_words;
     uint8_t nkeys, noperands;
-    uint8_t plain_keys; /* all keys are plain and share one word */
-    uint8_t plain;      /* and every operand is plain or a float, so that a specialised kernel will do */
+    uint8_t plain_keys;  /* all keys are plain and share one word */
+    uint8_t plain;       /* and every operand is plain or a float, so that a specialised kernel will do */
+    uint8_t plain_words; /* all keys are plain, and take at most GA_PLAIN_WORDS */
     ga_key_field keys[GA_MAX_KEYS];
     ga_cells cells[GA_MAX_OPERANDS];
 } ga_layout;
 
-/* Mixed-radix words stay below this, which leaves a value for "empty" and a bit for "being written". */
+/* Mixed-radix words stay below this, which leaves room to count from 1. */
 #define GA_KEY_WORD_LIMIT GA_BIT(62)
 
 /* Numeric minimums and maximums carry the display scale in this many low bits. */
@@ -85,7 +90,13 @@ GA_INLINE uint32_t ga_home_slot(const ga_layout *layout, const uint64_t *key, in
     return key[0] == UINT64_MAX ? last : ga_hash_range(ga_hash_key(layout->seed, key, words), last);
 }
 
-/* `key` must start out as zeros. */
+GA_INLINE void ga_clear_key(const ga_layout *layout, uint64_t *key) {
+    key[0] = 0;
+    for (int w = 1; w < layout->key_words; w++)
+        key[w] = 1;
+}
+
+/* `key` must start out cleared. */
 GA_INLINE void ga_key_encode(const ga_layout *layout, int k, ga_value value, uint64_t *key) {
     const ga_key_field *field = &layout->keys[k];
     const ga_cells *cells = &layout->cells[field->operand];
@@ -99,10 +110,12 @@ GA_INLINE void ga_key_encode(const ga_layout *layout, int k, ga_value value, uin
             value = ga_numeric_widen(value, cells->scale);
         if (field->own_words == 0)
             digit += (uint64_t)value.low - (uint64_t)field->base;
-        else
-            key[field->own_word] = (uint64_t)value.low;
-        if (field->own_words == 2)
-            key[field->own_word + 1] = (uint64_t)value.high;
+        for (int w = 0; w < field->own_words; w++) {
+            const uint64_t own = (uint64_t)(w ? value.high : value.low),
+                           stands_in = own == 0 && field->own_word;
+            key[field->own_word + w] = own + stands_in;
+            digit += stands_in << w;
+        }
     }
     key[field->word] += digit * field->stride;
 }
@@ -130,16 +143,18 @@ GA_INLINE bool ga_key_covers(const ga_layout *layout, int k, ga_value *value) {
 /* `first_word` stands in for key[0], which a table stores in its own way. */
 GA_INLINE ga_value ga_key_decode(const ga_layout *layout, int k, uint64_t first_word, const uint64_t *key) {
     const ga_key_field *field = &layout->keys[k];
-    uint64_t word = field->radix == 1 ? 0 : field->word ? key[field->word] : first_word;
+    uint64_t word = field->radix == 1 ? 0 : field->word ? key[field->word] - 1 : first_word;
     uint64_t digit = (word | field->stride | field->radix) >> 32
                          ? word / field->stride % field->radix
                          : (uint32_t)word / (uint32_t)field->stride % (uint32_t)field->radix;
     if (digit < field->marks)
         return ga_make_value(0, GA_TAG_NULL - (int)digit);
-    int64_t low = (int64_t)((uint64_t)field->base + digit - field->marks);
+    digit -= field->marks;
+    int64_t low = (int64_t)((uint64_t)field->base + digit);
     if (field->own_words)
-        low = (int64_t)(field->own_word ? key[field->own_word] : first_word);
-    ga_value value = {low, field->own_words == 2 ? (int64_t)key[field->own_word + 1] : low >> 63,
+        low = (int64_t)(field->own_word ? key[field->own_word] - (digit & 1) : first_word);
+    ga_value value = {low,
+                      field->own_words == 2 ? (int64_t)(key[field->own_word + 1] - (digit >> 1)) : low >> 63,
                       layout->cells[field->operand].scale};
     return value;
 }

@@ -172,6 +172,9 @@ uint64_t ga_fit_layout(const ga_plan *plan, ga_evidence *evidence, ga_layout *la
         ga_key_field *field = &layout->keys[k];
         field->operand = plan->keys[k];
         fit_key(field, &layout->cells[field->operand], &evidence->stats[field->operand], &evidence->spans[k]);
+        const bool alone = plan->nkeys == 1 && !field->marks && field->own_words < 2;
+        if (field->own_words && !alone)
+            field->radix = field->marks + GA_BIT(field->own_words);
         if ((ga_u128)stride * field->radix > GA_KEY_WORD_LIMIT) {
             word = words++;
             stride = 1;
@@ -179,7 +182,7 @@ uint64_t ga_fit_layout(const ga_plan *plan, ga_evidence *evidence, ga_layout *la
         field->word = (uint8_t)word;
         field->stride = stride;
         stride *= field->radix;
-        if (plan->nkeys > 1 || field->marks || field->own_words > 1) {
+        if (!alone) {
             field->own_word = (uint8_t)words;
             words += field->own_words;
         }
@@ -189,6 +192,7 @@ uint64_t ga_fit_layout(const ga_plan *plan, ga_evidence *evidence, ga_layout *la
         ga_fail(GA_CANNOT_RUN, "the group key takes more than %zu bytes",
                 GA_MAX_KEY_WORDS * sizeof(uint64_t));
     layout->key_words = (uint16_t)words;
+    layout->plain_words = plain && words <= GA_PLAIN_WORDS;
     layout->plain_keys = plain && words == 1;
     layout->plain = layout->plain_keys && layout->pair_end == layout->state_words;
     for (int o = 0; o < plan->noperands; o++)

@@ -8,7 +8,7 @@
 #define SPARSEST_DIRECT 16
 
 /* Of a hash table whose room is used up. The second is for one that would take over a third of the memory. */
-#define USUAL_LOAD 0.625
+#define USUAL_LOAD 0.7
 #define TIGHT_LOAD 0.9
 
 /* Above this load, linear probing meets long runs of full slots. */

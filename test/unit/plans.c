@@ -35,10 +35,13 @@ static bool keys_come_back_as_they_went_in(void) {
         }
         ga_fit_layout(&plan, &evidence, &layout);
         for (int r = 0; r < 4; r++) {
-            uint64_t key[GA_MAX_KEY_WORDS] = {0};
+            uint64_t key[GA_MAX_KEY_WORDS];
+            ga_clear_key(&layout, key);
             for (int k = 0; k < plan.nkeys; k++)
                 ga_key_encode(&layout, k, rows[r][k], key);
             EXPECT(key[0] < GA_KEY_WORD_LIMIT || layout.key_words == 1);
+            for (int w = 1; w < layout.key_words; w++)
+                EXPECT(key[w] != 0);
             for (int k = 0; k < plan.nkeys; k++) {
                 ga_value decoded = ga_key_decode(&layout, k, key[0], key);
                 EXPECT(rows[r][k].tag > GA_MAX_SCALE ? decoded.tag == rows[r][k].tag
@@ -77,6 +80,8 @@ static bool a_key_is_found_only_if_it_is_equal(void) {
 
         ga_value brought = sought;
         uint64_t key[GA_MAX_KEY_WORDS] = {0}, held_key[GA_MAX_KEY_WORDS] = {0};
+        ga_clear_key(&layout, key);
+        ga_clear_key(&layout, held_key);
         const bool covered = ga_key_covers(&layout, 0, &brought);
         if (covered)
             ga_key_encode(&layout, 0, brought, key);

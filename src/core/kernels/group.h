@@ -11,6 +11,9 @@ typedef enum {
     GA_OUT_OF_ROOM
 } ga_reach;
 
+/* The target, for now, of the one key whose name would be zero. */
+#define GA_NAMELESS (GA_UNSETTLED - 1)
+
 /* Gives each live row a place in the local table, or GA_GLOBAL and a slot. */
 GA_INLINE ga_reach ga_find_targets(const ga_group_args *args, const ga_worker *worker, const ga_tile *tile,
                                    int rows, int method, bool plain, uint32_t *targets) {
@@ -19,34 +22,34 @@ GA_INLINE ga_reach ga_find_targets(const ga_group_args *args, const ga_worker *w
         ga_direct_slots(args, tile, rows, false, targets);
         return GA_ALL_LOCAL;
     }
-    uint64_t keys[GA_LANE_ROWS];
-    uint32_t slots[GA_LANE_ROWS];
-    if (hash)
-        ga_mark_live(&args->frame, tile, rows, slots);
-    else
-        ga_direct_slots(args, tile, rows, true, slots);
+    uint64_t names[GA_LANE_ROWS];
     if (by_key) {
-        ga_pack_keys(&args->layout, tile, false, keys);
+        ga_pack_keys(&args->layout, tile, false, names);
+        ga_mark_live(&args->frame, tile, rows, targets);
+    } else if (!hash) {
+        ga_direct_slots(args, tile, rows, true, targets);
+    } else if (ga_has_room(args, worker)) {
+        ga_claim_any(args, worker, *tile, rows, false, targets);
     } else {
-        if (hash && !ga_has_room(args, worker))
-            return GA_OUT_OF_ROOM;
-        if (hash)
-            ga_claim_slots(args, worker, tile, NULL, false, slots);
-        GA_EACH_ROW (i, tile->count)
-            keys[i] = slots[i];
+        return GA_OUT_OF_ROOM;
     }
-    GA_EACH_ROW (i, tile->count)
-        targets[i] = slots[i] == GA_NO_SLOT ? GA_NO_SLOT : GA_UNSETTLED;
-    if (!ga_place_names(args, worker, tile->count, keys, targets))
+    bool nameless = false;
+    GA_EACH_ROW (i, tile->count) {
+        names[i] = by_key ? names[i] + 1 : (uint32_t)(targets[i] + 1);
+        targets[i] = targets[i] == GA_NO_SLOT ? GA_NO_SLOT : names[i] ? GA_UNSETTLED : GA_NAMELESS;
+        nameless |= targets[i] == GA_NAMELESS;
+    }
+    if (!ga_place_names(args, worker, tile->count, names, targets) && !(by_key && ga_lanes_any(nameless)))
         return GA_ALL_LOCAL;
-    GA_EACH_ROW (i, tile->count)
-        slots[i] = targets[i] == GA_UNSETTLED ? (uint32_t)keys[i] & ~GA_ADDED : GA_NO_SLOT;
     if (by_key && !ga_has_room(args, worker))
         return GA_OUT_OF_ROOM;
+    GA_EACH_ROW (i, tile->count) {
+        names[i]--;
+        if (targets[i] == GA_UNSETTLED || targets[i] == GA_NAMELESS)
+            targets[i] = by_key ? GA_UNSETTLED : (uint32_t)names[i] | GA_GLOBAL;
+    }
     if (by_key)
-        ga_claim_slots(args, worker, tile, keys, false, slots);
-    GA_EACH_ROW (i, tile->count)
-        targets[i] = targets[i] == GA_UNSETTLED ? slots[i] | GA_GLOBAL : targets[i];
+        ga_claim_plain(args, worker, tile, names, false, GA_GLOBAL, targets);
     return GA_SOME_GLOBAL;
 }
 
@@ -69,10 +72,10 @@ GA_INLINE bool ga_take_run(const ga_group_args *args, const ga_worker *worker, g
     if (worker->thread < GA_LANES) {
         const bool room = ga_has_room(args, worker);
         if (worker->thread == 0)
-            worker->local[0] = room ? ga_fetch_add(&args->progress->next, 1) : args->nruns;
+            worker->local[0] += room ? ga_fetch_add(&args->progress->next, 1) : args->nruns;
     }
     ga_block_sync();
-    const uint64_t run = worker->local[0];
+    const uint64_t run = worker->local[0] - 1;
     if (run >= args->nruns)
         return false;
     stretch->next = args->runs[run] + worker->thread / GA_LANES;
@@ -86,8 +89,8 @@ GA_INLINE bool ga_next_group_tile(const ga_group_args *args, ga_worker *worker, 
     stretch->next += GA_BLOCK_THREADS / GA_LANES;
     if (args->in_order)
         number = (uint32_t)ga_lanes_first(worker->lane == 0 ? ga_fetch_add(&args->progress->next, 1) : 0);
-    else if (args->nruns == 0)
-        return ga_next_frame_tile(worker, &args->frame, tile);
+    else if (args->nruns == 0 && !ga_next_tile(worker, args->frame.ntiles, &number))
+        return false;
     if (number >= stretch->end)
         return false;
     ga_tile_enter(tile, worker, &args->frame, number);

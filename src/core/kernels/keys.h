@@ -17,10 +17,9 @@ GA_INLINE void ga_enrol_tile(const ga_enrol_args *args, const ga_worker *worker,
         uint64_t keys[GA_LANE_ROWS];
         ga_mark_live(&group->frame, tile, rows, slots);
         ga_pack_keys(layout, tile, false, keys);
-        ga_claim_slots(group, worker, tile, keys, true, slots);
+        ga_claim_plain(group, worker, tile, keys, true, 0, slots);
     } else {
-        ga_mark_live(&group->frame, tile, rows, slots);
-        ga_claim_slots(group, worker, tile, NULL, true, slots);
+        ga_claim_any(group, worker, *tile, rows, true, slots);
     }
     GA_EACH_ROW (i, tile->count)
         nfirst += slots[i] != GA_NO_SLOT;
@@ -128,23 +127,21 @@ GA_INLINE void ga_locate_plain(const ga_locate_args *args, const ga_worker *work
             found[i] = ga_use_state(args, (uint32_t)keys[i], states[i]);
         return;
     }
-
-    /* Copies, as in ga_claim_slots. */
-    uint64_t held[GA_LANE_ROWS];
-    uint32_t results[GA_LANE_ROWS];
-    GA_EACH_ROW (i, tile->count) {
-        held[i] = keys[i];
-        results[i] = wanted[i] ? 0 : GA_NO_SLOT;
-    }
-    ga_prefetch_homes(layout, args->table, tile, held, results);
+    GA_EACH_ROW (i, tile->count)
+        slots[i] = wanted[i] ? GA_UNSETTLED : GA_NO_SLOT;
+    if (ga_is_worth_prefetching(layout))
+        ga_prefetch_homes(layout, args->table, tile->count, keys, false, slots);
     GA_EACH_ROW_IN_TURN (i, tile->count) {
-        const uint64_t key = held[i];
-        if (ga_lanes_any(results[i] == 0))
-            results[i] = (uint32_t)ga_found_in(
-                args, ga_probe_key(layout, args->table, worker, &key, 1, false, results[i] == 0));
+        const bool sought = ga_row_of(slots, i) == GA_UNSETTLED;
+        if (!ga_lanes_any(sought))
+            continue;
+        const uint64_t key = ga_row_of(keys, i);
+        ga_set_row(
+            slots, i,
+            (uint32_t)ga_found_in(args, ga_probe_key(layout, args->table, worker, &key, 1, false, sought)));
     }
     GA_EACH_ROW (i, tile->count)
-        found[i] = (int32_t)results[i];
+        found[i] = (int32_t)slots[i];
 }
 
 /* For any layout. All lanes must call it. */

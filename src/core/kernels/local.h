@@ -12,7 +12,7 @@
 /* A target is worth a slot for each lane if this many of a tile's rows have it. */
 #define GA_HOT_ROWS 64
 
-/* Local memory holds a word for the block's run, the names, and then the planes. */
+/* Local memory holds a word for the block's run, which is never zero, the names, and then the planes. */
 GA_INLINE uint64_t *ga_names(const ga_worker *worker) {
     return worker->local + 1;
 }
@@ -35,6 +35,13 @@ GA_INLINE void ga_clear_local(const ga_group_args *args, const ga_worker *worker
         args->local.names + tables->planes_apart * (args->layout.state_words - tables->first_word);
     for (uint32_t w = worker->thread; w < words; w += GA_BLOCK_THREADS)
         ga_names(worker)[w] = 0;
+    if (worker->thread == 0)
+        worker->local[0] = 1;
+}
+
+GA_INLINE uint32_t ga_name_place(const ga_group_args *args, uint64_t name, uint32_t factor) {
+    const uint32_t hash = ((uint32_t)name + (uint32_t)(name >> 32) * (factor * factor)) * factor;
+    return (uint32_t)((uint64_t)hash * args->local.names >> 32);
 }
 
 /*
@@ -43,36 +50,28 @@ GA_INLINE void ga_clear_local(const ga_group_args *args, const ga_worker *worker
  * again.
  */
 GA_INLINE bool ga_place_names(const ga_group_args *args, const ga_worker *worker, int count,
-                              const uint64_t *keys, uint32_t *targets) {
-    uint64_t *names = ga_names(worker);
-    const uint64_t places = args->local.names;
-    uint32_t low_factor = 0x9E3779B1u, high_factor = 0x85EBCA6Bu;
-    for (uint32_t attempt = 0; attempt < args->local.attempts; attempt++) {
+                              const uint64_t *names, uint32_t *targets) {
+    uint32_t factor = 0x9E3779B1u;
+    for (uint32_t attempt = 0; attempt < args->local.attempts; attempt++, factor *= 0x2C1B3C6Du) {
         bool vacancy = false, unsettled = false;
-        uint32_t tried[GA_LANE_ROWS];
         GA_EACH_ROW (i, count) {
-            const uint64_t name = keys[i] + 1;
-            tried[i] =
-                (uint32_t)(((uint32_t)name * low_factor + (uint32_t)(name >> 32) * high_factor) * places >>
-                           32);
-        }
-        GA_EACH_ROW (i, count) {
-            const uint64_t found = targets[i] == GA_UNSETTLED ? ga_local_read(names + tried[i]) : 0;
-            targets[i] = found && found == keys[i] + 1 ? tried[i] : targets[i];
-            vacancy |= (targets[i] == GA_UNSETTLED) & (found == 0);
+            const bool open = targets[i] == GA_UNSETTLED;
+            const uint32_t at = ga_name_place(args, names[i], factor);
+            const uint64_t found = ga_local_read(worker->local + (open ? at + 1 : 0));
+            vacancy |= found == 0;
+            targets[i] = open & (found == names[i]) ? at : targets[i];
         }
         if (ga_lanes_any(vacancy)) {
-            GA_EACH_ROW (i, count)
-                if (targets[i] == GA_UNSETTLED && keys[i] + 1 &&
-                    ga_local_claim(names + tried[i], keys[i] + 1))
-                    targets[i] = tried[i];
+            GA_EACH_ROW (i, count) {
+                const uint32_t at = ga_name_place(args, names[i], factor);
+                if (targets[i] == GA_UNSETTLED && ga_local_claim(ga_names(worker) + at, names[i]))
+                    targets[i] = at;
+            }
         }
         GA_EACH_ROW (i, count)
             unsettled |= targets[i] == GA_UNSETTLED;
         if (!ga_lanes_any(unsettled))
             return false;
-        low_factor *= 0x2C1B3C6Du;
-        high_factor *= 0x297A2D39u;
     }
     return true;
 }
@@ -102,7 +101,8 @@ GA_INLINE void ga_cool(const ga_layout *layout, const ga_worker *worker, const g
 GA_INLINE void ga_spread_targets(const ga_group_args *args, const ga_worker *worker, const ga_tables *tables,
                                  int count, uint32_t *hot, uint32_t *targets) {
     const uint32_t copies = args->local.copies, copy = worker->lane & (copies - 1);
-    uint32_t hot_rows = 0;
+    const uint32_t spare = tables->spare + worker->lane,
+                   hot_slot = tables->spare + GA_SPARE_SLOTS + worker->thread;
     if (GA_LANES > 1 && args->local.hot_slots) {
         const uint32_t candidate = (uint32_t)ga_lanes_first(targets[GA_LANE_ROWS / 2]);
         uint32_t same = 0;
@@ -112,16 +112,10 @@ GA_INLINE void ga_spread_targets(const ga_group_args *args, const ga_worker *wor
             ga_cool(&args->layout, worker, tables, copies, *hot);
             *hot = candidate;
         }
-        GA_EACH_ROW (i, count)
-            hot_rows |= (uint32_t)(targets[i] == *hot) << i % 32;
     }
     GA_EACH_ROW (i, count) {
-        if (targets[i] == GA_NO_SLOT)
-            targets[i] = tables->spare + worker->lane;
-        else if (hot_rows >> i % 32 & 1)
-            targets[i] = tables->spare + GA_SPARE_SLOTS + worker->thread;
-        else if (!ga_is_global(tables, targets[i]))
-            targets[i] = targets[i] * copies + copy;
+        const uint32_t own = ga_is_global(tables, targets[i]) ? targets[i] : targets[i] * copies + copy;
+        targets[i] = targets[i] == GA_NO_SLOT ? spare : targets[i] == *hot ? hot_slot : own;
     }
 }
 

@@ -16,9 +16,6 @@
 /* Set in a slot's number for the row that claimed it. */
 #define GA_ADDED 0x80000000u
 
-/* Set in the first of several key words while the rest are written. */
-#define GA_BUSY GA_SIGN
-
 /* After so many windows any probe goes on linearly, and so it reaches the free slot that every table has. */
 #define GA_MOST_JUMPS 32
 
@@ -54,33 +51,24 @@ GA_INLINE bool ga_was_added(uint32_t slot) {
     return slot >= GA_ADDED && slot != GA_NO_SLOT;
 }
 
-/* `found` is what the slot's first word held. If that is zero and the search `adds`, it has claimed the slot.
+/*
+ * Each word is claimed by itself, by any key that agrees with those before it, so nothing is locked. A word
+ * is set only once: a stale copy can only be a zero, and that leads to a swap.
  */
-GA_INLINE uint32_t ga_verdict(uint32_t at, uint64_t found, uint64_t stored, bool adds) {
-    return found == stored ? at : found ? GA_UNSETTLED : adds ? at | GA_ADDED : GA_NO_SLOT;
-}
-
-/* A first word is set only once, so a stale copy can only be a zero, and that leads to a swap. */
 GA_INLINE uint32_t ga_try_slot(const ga_layout *layout, const uint64_t *table, uint32_t at,
                                const uint64_t *key, int words, bool adds) {
-    const uint64_t stored = ga_stored_word(key[0]);
-    uint64_t *slot = ga_slot_at(layout, table, at);
-    if (words == 1) {
-        const uint64_t found = ga_load_cached(slot);
-        return ga_verdict(at, adds && !found ? ga_claim_word(slot, stored) : found, stored, adds);
-    }
-    uint64_t found = adds ? ga_load_acquire(slot) : *slot;
-    if (adds && found == 0 && (found = ga_compare_swap(slot, 0, stored | GA_BUSY)) == 0) {
-        for (int w = 1; w < words; w++)
-            slot[w] = key[w];
-        ga_store_release(slot, stored);
-    }
-    for (; found == (stored | GA_BUSY); found = ga_load_acquire(slot))
-        ga_pause();
-    for (int w = 1; w < words && found == stored; w++)
-        if (slot[w] != key[w])
+    uint64_t *slot = ga_slot_at(layout, table, at), found = 0;
+    for (int w = 0; w < words; w++) {
+        const uint64_t stored = w ? key[w] : ga_stored_word(key[0]);
+        found = ga_load_cached(slot + w);
+        if (found == 0 && !adds)
+            return GA_NO_SLOT;
+        if (found == 0)
+            found = ga_claim_word(slot + w, stored);
+        if (found && found != stored)
             return GA_UNSETTLED;
-    return ga_verdict(at, found, stored, adds);
+    }
+    return found ? at : at | GA_ADDED;
 }
 
 /* The slot that comes `count` later, going round within the window. */
@@ -107,7 +95,6 @@ GA_INLINE uint32_t ga_next_window(const ga_layout *layout, uint32_t at, uint32_t
 GA_INLINE uint32_t ga_settle(const ga_layout *layout, const uint64_t *table, const ga_worker *worker,
                              const uint64_t *key, int words, bool adds, uint32_t home, uint32_t slot) {
     const uint32_t member = worker->lane % GA_TEAM;
-    const uint64_t ignored = words > 1 ? GA_BUSY : 0;
     uint32_t at = ga_within_window(home, 1), left = GA_WINDOW - 1, jumps = 0;
     while (ga_lanes_any(slot == GA_UNSETTLED)) {
         const uint32_t waiting = ga_team_votes(worker, slot == GA_UNSETTLED);
@@ -118,7 +105,7 @@ GA_INLINE uint32_t ga_settle(const ga_layout *layout, const uint64_t *table, con
         if (promising) {
             const uint64_t found =
                 ga_load_cached(ga_slot_at(layout, table, ga_within_window((uint32_t)place, member)));
-            promising = found == 0 || (found & ~ignored) == stored;
+            promising = found == 0 || found == stored;
         }
         const uint32_t votes = ga_team_votes(worker, promising);
         if (!waiting || worker->lane != served)

@@ -7,24 +7,35 @@
 
 #include "core/kernels/row_keys.h"
 
+typedef struct {
+    uint64_t hashes[GA_LANE_ROWS];
+} ga_lane_hashes;
+
+/* A call, as ga_call_claim_wide is. */
+GA_OUTLINE ga_lane_hashes ga_call_hash_rows(const ga_group_args *args, ga_tile tile) {
+    ga_lane_hashes made;
+    uint32_t marks[GA_LANE_ROWS];
+    const int rows = ga_tile_fill(&tile);
+    ga_mark_live(&args->frame, &tile, rows, marks);
+    ga_hash_rows(&args->layout, &tile, marks, made.hashes);
+    return made;
+}
+
 /* `marks` is GA_NO_SLOT for the rows that are filtered out or done. */
 GA_INLINE void ga_order_rows(const ga_reorder_args *args, ga_tile *tile, uint32_t *marks, uint64_t *orders) {
     const ga_layout *layout = &args->group.layout;
+    const ga_tile unfilled = *tile;
     const int rows = ga_tile_fill(tile);
-    ga_mark_live(&args->group.frame, tile, ga_is_done(&args->group, tile) ? 0 : rows, marks);
-    if (!layout->plain_keys) {
+    if (layout->plain_keys) {
+        ga_pack_keys(layout, tile, false, orders);
         GA_EACH_ROW (i, tile->count)
-            orders[i] = marks[i] == GA_NO_SLOT ? 0 : ga_hash_row(layout, tile->columns, tile->row + GA_AT(i));
-        return;
-    }
-    ga_pack_keys(layout, tile, false, orders);
-    if (args->stretch) {
-        GA_EACH_ROW (i, tile->count)
-            orders[i] *= args->stretch;
+            orders[i] = args->stretch ? orders[i] * args->stretch : ga_hash_key(layout->seed, &orders[i], 1);
     } else {
+        const ga_lane_hashes made = ga_call_hash_rows(&args->group, unfilled);
         GA_EACH_ROW (i, tile->count)
-            orders[i] = ga_hash_key(layout->seed, &orders[i], 1);
+            orders[i] = made.hashes[i];
     }
+    ga_mark_live(&args->group.frame, tile, ga_is_done(&args->group, tile) ? 0 : rows, marks);
 }
 
 /* Only a share of the keys is sampled, but every row of those, so skew does not matter. */

@@ -7,26 +7,29 @@
 /* A smaller table is in a processor's cache. */
 #define GA_PREFETCHED_SLOTS 65536
 
-/* For layouts with plain keys. */
-GA_INLINE void ga_pack_keys(const ga_layout *layout, const ga_tile *tile, bool small, uint64_t *keys) {
+/* One word of plain keys, as ga_key_encode makes it. Unless `wide`, there is no other. */
+GA_INLINE void ga_pack_word(const ga_layout *layout, const ga_tile *tile, int word, bool wide, bool small,
+                            uint64_t *keys) {
     GA_EACH_ROW (i, tile->count)
-        keys[i] = 0;
+        keys[i] = word > 0;
     for (int k = 0; k < layout->nkeys; k++) {
         const ga_key_field *field = &layout->keys[k];
         const ga_column *column = &tile->columns[layout->cells[field->operand].column];
-        const uint64_t stride = field->stride;
+        const bool own = wide && field->own_words, whole = own && field->own_word == word;
+        if (wide && !whole && field->word != word)
+            continue;
+        const uint64_t stride = whole ? 1 : field->stride;
         int64_t digits[GA_LANE_ROWS];
-        ga_load_low(column, tile->row, tile->count, (uint64_t)field->base - field->marks, digits);
+        ga_load_low(column, tile->row, tile->count, own ? 0 : (uint64_t)field->base - field->marks, digits);
+        if (own) {
+            GA_EACH_ROW (i, tile->count)
+                digits[i] = (digits[i] == 0) + (whole ? (int64_t)((uint64_t)digits[i] - 1) : field->marks);
+        }
         if (field->marks) {
             uint8_t tags[GA_LANE_ROWS];
             ga_load_tags(column, tile->row, tile->count, tags);
             GA_EACH_ROW (i, tile->count)
                 digits[i] = tags[i] == GA_TAG_NULL ? 0 : digits[i];
-        }
-        if (k == 0) {
-            GA_EACH_ROW (i, tile->count)
-                keys[i] = small ? (uint32_t)digits[i] : (uint64_t)digits[i];
-            continue;
         }
         GA_EACH_ROW (i, tile->count)
             keys[i] = small ? (uint32_t)((uint32_t)keys[i] + (uint32_t)digits[i] * (uint32_t)stride)
@@ -34,20 +37,19 @@ GA_INLINE void ga_pack_keys(const ga_layout *layout, const ga_tile *tile, bool s
     }
 }
 
-GA_INLINE void ga_clear_key(const ga_layout *layout, uint64_t *key) {
-    key[0] = 0;
-    for (int w = 1; w < layout->key_words; w++)
-        key[w] = 0;
+/* For layouts with plain_keys. `small` ones are below 2^32. */
+GA_INLINE void ga_pack_keys(const ga_layout *layout, const ga_tile *tile, bool small, uint64_t *keys) {
+    ga_pack_word(layout, tile, 0, false, small, keys);
 }
 
 GA_INLINE ga_value ga_key_value(const ga_layout *layout, const ga_column *columns, uint32_t row, int k) {
     return ga_column_value(&columns[layout->cells[layout->keys[k].operand].column], row);
 }
 
-/* These three are for any layout. */
+/* These two are for any layout. */
 
-GA_INLINE void ga_row_key(const ga_layout *layout, const ga_column *columns, uint32_t row, bool wanted,
-                          uint64_t *key) {
+GA_OUTLINE void ga_row_key(const ga_layout *layout, const ga_column *columns, uint32_t row, bool wanted,
+                           uint64_t *key) {
     ga_clear_key(layout, key);
     for (int k = 0; wanted && k < layout->nkeys; k++)
         ga_key_encode(layout, k, ga_key_value(layout, columns, row, k), key);
@@ -59,11 +61,19 @@ GA_OUTLINE uint64_t ga_hash_row(const ga_layout *layout, const ga_column *column
     return ga_hash_key(layout->seed, key, layout->key_words);
 }
 
-GA_OUTLINE uint32_t ga_claim_row(const ga_layout *layout, uint64_t *table, ga_worker worker,
-                                 const ga_column *columns, uint32_t row, bool wanted) {
-    uint64_t key[GA_MAX_KEY_WORDS];
-    ga_row_key(layout, columns, row, wanted, key);
-    return ga_probe_key(layout, table, &worker, key, layout->key_words, true, wanted);
+/* The hashes of the rows that do not have GA_NO_SLOT, for a layout without plain_keys. */
+GA_INLINE void ga_hash_rows(const ga_layout *layout, const ga_tile *tile, const uint32_t *marks,
+                            uint64_t *hashes) {
+    GA_EACH_ROW (i, tile->count)
+        hashes[i] = layout->plain_words || marks[i] == GA_NO_SLOT
+                        ? layout->seed
+                        : ga_hash_row(layout, tile->columns, tile->row + GA_AT(i));
+    for (int w = 0; layout->plain_words && w < layout->key_words; w++) {
+        uint64_t words[GA_LANE_ROWS];
+        ga_pack_word(layout, tile, w, true, false, words);
+        GA_EACH_ROW (i, tile->count)
+            hashes[i] = ga_hash_word(hashes[i], words[i]);
+    }
 }
 
 /* Gives GA_NO_SLOT to the rows that are filtered out, and to those past `rows`. */
@@ -79,10 +89,10 @@ GA_INLINE void ga_rule_out(const ga_frame *frame, const ga_tile *tile, int rows,
     }
 }
 
-/* The same, and gives the others 0. */
+/* The same, and gives the others GA_UNSETTLED. */
 GA_INLINE void ga_mark_live(const ga_frame *frame, const ga_tile *tile, int rows, uint32_t *slots) {
     GA_EACH_ROW (i, tile->count)
-        slots[i] = 0;
+        slots[i] = GA_UNSETTLED;
     ga_rule_out(frame, tile, rows, slots);
 }
 
@@ -102,18 +112,18 @@ GA_INLINE void ga_direct_slots(const ga_group_args *args, const ga_tile *tile, i
     ga_rule_out(&args->frame, tile, rows, slots);
 }
 
-/* `keys` is NULL unless they are plain. */
-GA_INLINE void ga_prefetch_homes(const ga_layout *layout, const uint64_t *table, const ga_tile *tile,
-                                 const uint64_t *keys, const uint32_t *marks) {
-    if (!GA_PREFETCHES || layout->slots <= GA_PREFETCHED_SLOTS)
-        return;
-    GA_EACH_ROW (i, tile->count) {
-        if (marks[i] == GA_NO_SLOT)
-            continue;
-        const uint64_t hash = keys ? ga_hash_key(layout->seed, &keys[i], 1)
-                                   : ga_hash_row(layout, tile->columns, tile->row + GA_AT(i));
-        ga_prefetch(ga_slot_at(layout, table, ga_hash_range(hash, layout->slots - 1)));
-    }
+/* Takes keys of one word, or else their hashes. */
+GA_INLINE void ga_prefetch_homes(const ga_layout *layout, const uint64_t *table, int count,
+                                 const uint64_t *keys, bool hashed, const uint32_t *marks) {
+    GA_EACH_ROW (i, count)
+        if (marks[i] == GA_UNSETTLED)
+            ga_prefetch(ga_slot_at(layout, table,
+                                   hashed ? ga_hash_range(keys[i], layout->slots - 1)
+                                          : ga_home_slot(layout, &keys[i], 1)));
+}
+
+GA_INLINE bool ga_is_worth_prefetching(const ga_layout *layout) {
+    return GA_PREFETCHES && layout->slots > GA_PREFETCHED_SLOTS;
 }
 
 /* Whether these lanes may add a tile's keys to the hash table. If not, the host will grow it and launch
@@ -150,35 +160,77 @@ GA_INLINE uint32_t ga_if_first(const ga_group_args *args, uint32_t slot, uint64_
     return ga_load_cached(note) == 0 && ga_claim_word(note, position + 1) == 0 ? slot : GA_NO_SLOT;
 }
 
-/* Gives a slot of the hash table to each row that does not have GA_NO_SLOT. `keys` is NULL unless they are
- * plain. */
-GA_INLINE void ga_claim_slots(const ga_group_args *args, const ga_worker *worker, const ga_tile *tile,
-                              const uint64_t *keys, bool for_set, uint32_t *slots) {
-    const ga_layout *layout = &args->layout;
+/* These two give a slot of the hash table to each row that is GA_UNSETTLED. The first adds `flag` to it. */
 
-    /* Copies, so that the loop does not take the caller's arrays out of registers. */
-    uint64_t held[GA_LANE_ROWS];
-    uint32_t claimed[GA_LANE_ROWS], added = 0;
-    GA_EACH_ROW (i, tile->count) {
-        held[i] = keys ? keys[i] : 0;
-        claimed[i] = slots[i];
-    }
-    ga_prefetch_homes(layout, args->table, tile, keys, slots);
+GA_INLINE void ga_claim_plain(const ga_group_args *args, const ga_worker *worker, const ga_tile *tile,
+                              const uint64_t *keys, bool for_set, uint32_t flag, uint32_t *slots) {
+    const ga_layout *layout = &args->layout;
+    uint32_t added = 0;
+    if (ga_is_worth_prefetching(layout))
+        ga_prefetch_homes(layout, args->table, tile->count, keys, false, slots);
     GA_EACH_ROW_IN_TURN (i, tile->count) {
-        const bool wanted = claimed[i] != GA_NO_SLOT;
-        const uint64_t key = held[i];
+        const bool wanted = ga_row_of(slots, i) == GA_UNSETTLED;
         if (!ga_lanes_any(wanted))
             continue;
-        const uint32_t slot = ga_note_added(
-            args,
-            keys ? ga_probe_key(layout, args->table, worker, &key, 1, true, wanted)
-                 : ga_claim_row(layout, args->table, *worker, tile->columns, tile->row + GA_AT(i), wanted),
-            &added);
-        claimed[i] = for_set ? ga_if_first(args, slot, tile->position + GA_AT(i)) : slot;
+        const uint64_t key = ga_row_of(keys, i);
+        const uint32_t slot =
+            ga_note_added(args, ga_probe_key(layout, args->table, worker, &key, 1, true, wanted), &added);
+        if (wanted)
+            ga_set_row(slots, i, for_set ? ga_if_first(args, slot, tile->position + GA_AT(i)) : slot | flag);
     }
-    GA_EACH_ROW (i, tile->count)
-        slots[i] = claimed[i];
     ga_report_added(args, worker, added);
+}
+
+GA_INLINE void ga_claim_wide(const ga_group_args *args, const ga_worker *worker, const ga_tile *tile,
+                             bool for_set, uint32_t *slots) {
+    const ga_layout *layout = &args->layout;
+    uint64_t words[GA_LANE_ROWS], packed[GA_MAX(GA_LANE_ROWS * GA_PLAIN_WORDS, GA_MAX_KEY_WORDS)];
+    uint32_t added = 0;
+    if (ga_is_worth_prefetching(layout)) {
+        ga_hash_rows(layout, tile, slots, words);
+        ga_prefetch_homes(layout, args->table, tile->count, words, true, slots);
+    }
+    for (int w = 0; layout->plain_words && w < layout->key_words; w++) {
+        ga_pack_word(layout, tile, w, true, false, words);
+        GA_EACH_ROW (i, tile->count)
+            packed[i * GA_PLAIN_WORDS + w] = words[i];
+    }
+    GA_EACH_ROW_IN_TURN (i, tile->count) {
+        const bool wanted = ga_row_of(slots, i) == GA_UNSETTLED;
+        if (!ga_lanes_any(wanted))
+            continue;
+        if (!layout->plain_words)
+            ga_row_key(layout, tile->columns, tile->row + GA_AT(i), wanted, packed);
+        const uint64_t *key = packed + (layout->plain_words ? i * GA_PLAIN_WORDS : 0);
+        const uint32_t slot = ga_note_added(
+            args, ga_probe_key(layout, args->table, worker, key, layout->key_words, true, wanted), &added);
+        ga_set_row(slots, i, for_set ? ga_if_first(args, slot, tile->position + GA_AT(i)) : slot);
+    }
+    ga_report_added(args, worker, added);
+}
+
+typedef struct {
+    uint32_t slots[GA_LANE_ROWS];
+} ga_lane_slots;
+
+/* A call, with copies, so that its need of registers costs the caller's other paths nothing. */
+GA_OUTLINE ga_lane_slots ga_call_claim_wide(const ga_group_args *args, ga_worker worker, ga_tile tile,
+                                            bool for_set) {
+    ga_lane_slots found;
+    const int rows = ga_tile_fill(&tile);
+    ga_mark_live(&args->frame, &tile, rows, found.slots);
+    ga_claim_wide(args, &worker, &tile, for_set, found.slots);
+    return found;
+}
+
+/* For the live rows, of which a lane has at most `rows`. */
+GA_INLINE void ga_claim_any(const ga_group_args *args, const ga_worker *worker, ga_tile tile, int rows,
+                            bool for_set, uint32_t *slots) {
+    const int count = tile.count;
+    tile.count = rows;
+    const ga_lane_slots found = ga_call_claim_wide(args, *worker, tile, for_set);
+    GA_EACH_ROW (i, count)
+        slots[i] = found.slots[i];
 }
 
 /* Whether an earlier launch, which ran out of room, took this tile. All lanes read that before one sets it.

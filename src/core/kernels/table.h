@@ -5,6 +5,8 @@
 #include "core/kernels/probe.h"
 #include "core/state.h"
 
+#define GA_BUSY GA_SIGN
+
 /* Raises a two-word maximum. The top bit of the high word is its lock. */
 GA_OUTLINE void ga_raise_pair(uint64_t *low, uint64_t *high, uint64_t new_low, uint64_t new_high) {
     for (;; ga_pause()) {

@@ -14,7 +14,7 @@ typedef struct {
     uint32_t piece;
     uint32_t row;      /* this lane's first, within the piece */
     int count;         /* how many rows this lane has, GA_LANES apart */
-    uint64_t position; /* this lane's first, within ga_frame.live */
+    uint32_t position; /* this lane's first, within ga_frame.live */
 } ga_tile;
 
 GA_INLINE void ga_tile_cut(ga_tile *tile, const ga_worker *worker, uint32_t number, uint32_t rows) {
@@ -62,7 +62,7 @@ GA_INLINE void ga_tile_locate(ga_tile *tile, const ga_worker *worker, const ga_f
     const uint32_t piece = ga_piece_of(frame, tile->piece, number);
     tile->piece = piece;
     tile->columns = frame->columns + (size_t)piece * frame->ncolumns;
-    tile->position = (uint64_t)number * GA_TILE_ROWS + worker->lane;
+    tile->position = number * GA_TILE_ROWS + worker->lane;
     ga_tile_cut(tile, worker, number - frame->pieces[piece].first_tile, frame->pieces[piece].rows);
 }
 
