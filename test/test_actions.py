@@ -54,7 +54,7 @@ PARTITIONS = "SELECT w, count(*) FROM p GROUP BY w"
 class Actions(ClusterTest):
     """Small enough to run under compute-sanitizer."""
 
-    def check(self, queries, shown=None, **comparison):
+    def check(self, queries, shown=(), **comparison):
         """Runs each streamed into tables that must grow, and then resident."""
         self.db.run(*TABLES)
         self.db.set({"gpuagg.batch_rows": 1100})
@@ -65,13 +65,13 @@ class Actions(ClusterTest):
                 self.db.set({"gpuagg.residency": "on", "gpuagg.initial_groups": 0})
                 node = self.assert_offloads(sql, **comparison)
                 self.assertGreaterEqual(node["Resident Rows"], 3001)
-                self.assertTrue(not shown or node.get(shown), node)
+                self.assertTrue(not shown or any(map(node.get, shown)), node)
 
     def test_joins(self):
-        self.check(JOINS, "Joins")
+        self.check(JOINS, ["Joins"])
 
     def test_maps(self):
-        self.check(MAPS, "Mapped Values")
+        self.check(MAPS, ["Mapped Values", "Remembered Values"])
 
     def test_grouping_sets_and_distinct(self):
         self.check(SETS)

@@ -69,12 +69,20 @@ class Costs(ClusterTest):
         grouped = "SELECT k, mode() WITHIN GROUP (ORDER BY city) FROM sales GROUP BY 1"
         self.assertEqual(self.choice(grouped), "table")
 
-    def test_function_of_text_that_seldom_repeats_runs_in_the_workers(self):
-        self.prewarm()
+    def test_function_of_text_that_seldom_repeats_is_not_run_by_one_process(self):
+        self.db.run(
+            "CREATE TABLE parts (LIKE sales) PARTITION BY HASH (id)",
+            *(
+                f"CREATE TABLE p{n} PARTITION OF parts FOR VALUES WITH (MODULUS 2, REMAINDER {n})"
+                for n in range(2)
+            ),
+            "INSERT INTO parts TABLE sales",
+            "VACUUM ANALYZE parts",
+        )
         self.db.set(workers(4) | {"gpuagg.mode": "force"})
-        sql = "SELECT substring({} FROM '[0-9]+'), count(*) FROM sales {} GROUP BY 1"
-        self.assertEqual(self.choice(sql.format("token", "")), "child plan")
-        self.assertEqual(self.choice(sql.format("city", "")), "table")
+        sql = "SELECT substring({} FROM '[0-9]+'), count(*) FROM parts GROUP BY 1"
+        self.assertEqual(self.choice(sql.format("token")), "child plan")
+        self.assertEqual(self.choice(sql.format("city")), "table")
 
     def test_small_scan_starts_no_workers(self):
         self.db.run("CREATE TABLE few WITH (parallel_workers = 4) AS TABLE sales LIMIT 20000")

@@ -88,7 +88,8 @@ class GroupingLimits(LimitTest):
             return Share.NONE
         if has_child_plan(nodes[0]):
             return Share.OVER_A_PLAN
-        return Share.WITH_FUNCTIONS if nodes[0]["Mapped Values"] else Share.ALL
+        mapped = nodes[0]["Mapped Values"] or nodes[0]["Remembered Values"]
+        return Share.WITH_FUNCTIONS if mapped else Share.ALL
 
     def runs_whole(self, sql):
         return self.share(sql) == Share.ALL

@@ -26,6 +26,7 @@
 #define GA_MAX_INPUTS 8
 #define GA_MAX_SETS 256
 #define GA_MAX_ORDERS 16
+#define GA_MAX_FUNCTIONS (GA_MAX_ACTIONS + GA_MAX_ORDERS)
 
 /* In place of the number of a column, an action, an operand or a function. */
 #define GA_NONE UINT8_MAX
@@ -201,6 +202,11 @@ typedef struct {
     uint8_t descending, nulls_first;
 } ga_sort_key;
 
+/* The same for two of a backend's functions only if they will always give the same answers. Else zero. */
+typedef struct {
+    uint64_t words[2];
+} ga_identity;
+
 typedef struct {
     uint16_t ncolumns, noperands, nkeys, nresults, nconstants, nsort_keys, nactions, nsets, norders;
     uint16_t keeps_rows; /* of the operands, for a join on the keys */
@@ -215,6 +221,7 @@ typedef struct {
     ga_order_spec orders[GA_MAX_ORDERS];
     ga_action actions[GA_MAX_ACTIONS];
     uint32_t sets[GA_MAX_SETS]; /* a bit for each key that the set has. The last key is the set's number. */
+    ga_identity identities[GA_MAX_FUNCTIONS];
     ga_constant constants[GA_MAX_CONSTANTS];
     ga_step steps[GA_MAX_STEPS];
 } ga_plan;

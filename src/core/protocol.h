@@ -10,12 +10,13 @@
  *   START (leader), JOIN (worker)    READY
  *   SOURCE for each further table    DONE
  *   BATCH, CHECKED, RELOAD ...       FREE for each batch
+ *   HELP                             DONE
  *   LEAVE (worker)                   DONE
  *   FINISH (leader)                  SUMMARY, then BATCH until all the rows are sent
  *   FREE for each batch
  *
- * After the SUMMARY of a job that keeps its rows comes the START of the next. A backend that is owed a FREE
- * or a SUMMARY may first be sent ASK. It sends one ANSWER or more, and gets DONE for each.
+ * After the SUMMARY of a job that keeps its rows comes the START of the next. A backend that is owed a FREE,
+ * a SUMMARY or the DONE of a HELP may first be sent ASK. It sends one ANSWER or more, and gets DONE for each.
  *
  *   SEARCH                           WANTED
  *   BATCH for each that names a blob WANTED
@@ -110,7 +111,7 @@ typedef enum {
     GA_MSG_HELLO,   /* number: GA_PROTOCOL; in the reply, value is the supervisor's pid */
     GA_MSG_START,   /* the segment holds a ga_request */
     GA_MSG_JOIN,    /* value: the job */
-    GA_MSG_READY,   /* value: the job; number: its device */
+    GA_MSG_READY,   /* value: the job; number: its device; summary.mapped_values: ga_unknown_maps */
     GA_MSG_SOURCE,  /* the segment holds a ga_request for another partition */
     GA_MSG_BATCH,   /* value: the source; number: the slot */
     GA_MSG_FREE,    /* number: the slot */
@@ -118,6 +119,7 @@ typedef enum {
     GA_MSG_RELOAD, /* value: the source; number: a range that was to be checked, and will be loaded instead */
     GA_MSG_ASK,    /* number: a function; value: 1 if more of its inputs follow those in the mailbox */
     GA_MSG_ANSWER, /* the mailbox holds the next of its results, or none while more inputs follow */
+    GA_MSG_HELP,   /* it has nothing more to send, and will answer questions about resident rows */
     GA_MSG_LEAVE,
     GA_MSG_FINISH, /* value: how many rows all feeders sent */
     GA_MSG_SUMMARY,
@@ -149,7 +151,7 @@ typedef enum {
 typedef struct {
     uint64_t streamed_rows, resident_rows, skipped_rows, loaded_rows;
     uint64_t batches, bytes_sent;
-    uint64_t groups, returned_groups, growths, mapped_values, sorted_rows;
+    uint64_t groups, returned_groups, growths, mapped_values, remembered_values, sorted_rows;
     uint64_t nanoseconds[GA_STAGES];
 } ga_summary;
 

@@ -43,6 +43,7 @@ static void explain_run(const GaAggState *state, ExplainState *explain) {
     explain_if_any("Checked Blocks", state->checked_blocks, explain);
     explain_if_any("Checked WAL Bytes", state->checked_wal_bytes, explain);
     explain_if_any("Mapped Values", summary->mapped_values, explain);
+    explain_if_any("Remembered Values", summary->remembered_values, explain);
     explain_if_any("Sorted Rows", summary->sorted_rows, explain);
     ExplainPropertyUInteger("Batches", NULL, summary->batches, explain);
     ExplainPropertyUInteger("Bytes Sent", NULL, summary->bytes_sent, explain);

@@ -78,6 +78,8 @@ static void feed(GaFeedState *state) {
         else
             ga_scan_heap(state->css.ss.ss_currentRelation, estate->es_snapshot, shared, state->work, batcher);
         ga_batcher_finish(batcher);
+        if (shared->helps)
+            ga_ask(connection, GA_MSG_HELP, &(ga_message){0});
         pg_atomic_fetch_add_u64(&shared->rows_sent, (int64)batcher->rows_sent);
         pg_atomic_fetch_add_u64(&shared->microseconds_waited,
                                 (int64)INSTR_TIME_GET_MICROSEC(batcher->waited));

@@ -26,6 +26,7 @@ typedef struct {
     List *feeds; /* those that have not been pruned, */
     List *works; /* and a GaWork for each */
     uint64 id;
+    int helpers;
     bool may_be_resident, any_resident;
 } Run;
 
@@ -102,6 +103,7 @@ static bool start_job(Run *run) {
     if (!open_source(run, run->feeds ? linitial(run->feeds) : NULL, GA_MSG_START, &reply))
         return false;
     run->id = reply.value;
+    run->helpers = reply.summary.mapped_values && list_length(run->feeds) == 1 ? spec->helpers : 0;
     state->device = reply.number == GA_DEVICE_GPU ? GA_DEVICE_GPU : GA_DEVICE_CPU;
     for (int f = 1; f < list_length(run->feeds); f++) {
         ga_new_request(state->connection);
@@ -131,7 +133,8 @@ static bool measure_work(const Run *run, int *workers) {
     blocks += GA_DIV_UP(checked, CHECK_SHARE) - Min(resident, blocks);
     *workers = ga_workers_for(blocks, *workers);
     run->state->checked_blocks += checked;
-    return blocks > 0;
+    *workers = Max(*workers, Min(run->helpers, run->job->planned_workers));
+    return blocks > 0 || *workers > 0;
 }
 
 static GaShared *share_work(const Run *run, dsm_segment **segment, int workers) {
@@ -143,7 +146,7 @@ static GaShared *share_work(const Run *run, dsm_segment **segment, int workers) 
     *segment = parallel ? dsm_create(bytes, DSM_CREATE_NULL_IF_MAXSEGMENTS) : NULL;
     GaShared *shared =
         *segment ? dsm_segment_address(*segment) : MemoryContextAlloc(run->state->run_memory, bytes);
-    *shared = (GaShared){.job = run->id, .batch_rows = ga_settings.batch_rows};
+    *shared = (GaShared){.job = run->id, .batch_rows = ga_settings.batch_rows, .helps = run->helpers > 0};
     pg_atomic_init_u64(&shared->rows_sent, 0);
     pg_atomic_init_u64(&shared->microseconds_waited, 0);
     pg_atomic_init_u32(&shared->failed, false);

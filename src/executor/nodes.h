@@ -18,6 +18,7 @@ extern const CustomScanMethods ga_agg_methods, ga_feed_methods, ga_replay_method
 typedef struct {
     uint64 job;
     int batch_rows;
+    bool helps; /* each process stays to run functions for the resident rows */
     pg_atomic_uint64 rows_sent, microseconds_waited;
     pg_atomic_uint32 failed; /* whoever sets it writes `failure`, and the rest stop */
     ga_message failure;

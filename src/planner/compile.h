@@ -31,6 +31,7 @@ typedef struct {
     double rows;    /* about how many reach the next statement */
     double work;    /* steps times rows, so far */
     Cost map_cost;  /* of the functions that the backend will be asked to run */
+    Cost call_cost; /* the most that those may take one process */
     Cost rank_cost; /* and of the values that it will be asked to sort */
 
     Bitmapset
@@ -133,6 +134,10 @@ void ga_finish_job(GaJob *job);
 int ga_map_column(GaCompiler *compiler, Expr *expr);
 
 int ga_add_function(GaCompiler *compiler, GaFunctionSpec function, Expr *body);
+
+/* identity.c */
+
+ga_identity ga_identify_function(const GaFunctionSpec *function, Expr *body);
 
 /* times.c */
 

@@ -21,6 +21,9 @@
  */
 #define HIDDEN_CALL_TUPLES 20
 
+/* The service's own part in a question, which workers do not share. */
+#define SERIAL_SHARE 0.15
+
 /* Times are taken to span at most ten years. */
 #define USUAL_SPAN (3653 * USECS_PER_DAY)
 
@@ -40,6 +43,7 @@ int ga_add_function(GaCompiler *compiler, GaFunctionSpec function, Expr *body) {
         return -1;
     compiler->job->functions[compiler->nfunctions] = function;
     compiler->job->function_bodies[compiler->nfunctions] = body;
+    compiler->job->spec.plan.identities[compiler->nfunctions] = ga_identify_function(&function, body);
     return compiler->nfunctions++;
 }
 
@@ -143,8 +147,16 @@ static void charge(Mapping *self, Expr *expr) {
     const double distinct = Min(self->units * estimate_num_groups(root, self->exact, rows, NULL, NULL), rows);
     const double most = Min(self->units * ga_most_distinct(root, self->exact, rows), rows);
     cost_qual_eval_node(&cost, (Node *)expr, root);
-    const double excess = Max(most - rows / ga_processes_for(compiler->job->rel), 0);
-    compiler->map_cost += distinct * (ga_question_cost(root, self->exact) + cost.per_tuple) +
+
+    /* Units of time are mostly far fewer than this estimate, and not worth starting workers for. */
+    const bool shared =
+        self->units == 1 && list_length(compiler->job->tables) == 1 && is_parallel_safe(root, (Node *)expr);
+    const double processes = ga_processes_for(compiler->job->rel), helping = shared ? processes : 1;
+    const Cost each = ga_question_cost(root, self->exact) + cost.per_tuple;
+    const double excess = Max(most / helping - rows / processes, 0);
+    if (shared)
+        compiler->call_cost += most * Max(each, HIDDEN_CALL_TUPLES * cpu_tuple_cost);
+    compiler->map_cost += distinct * each * Max(1 / helping, SERIAL_SHARE) +
                           excess * Max(HIDDEN_CALL_TUPLES * cpu_tuple_cost - cost.per_tuple, 0);
     compiler->work += rows * GA_KEEP_STEPS;
     self->action.expected = (float)Min(distinct, 1e15);

@@ -45,6 +45,9 @@
 /* The service is asked about so many of a table's partitions, and the others are taken to be like them. */
 #define PROBED_PARTITIONS 4
 
+/* A worker is started for each so many times parallel_setup_cost that functions may take. */
+#define HELPER_SETUPS 8
+
 /* Blocks that become resident are read for later queries too, so this one bears only a share of the cost. */
 #define LOADING_SHARE 0.5
 
@@ -290,7 +293,9 @@ static GaOffload make_agg(const GaPlanning *planning, GaShape *shape, Path *fall
     Cost own_cost = GA_STARTUP_COST + planning->target->cost.startup, map_cost = 0;
     ListCell *cell;
     foreach (cell, shape->jobs) {
-        const GaJob *job = lfirst(cell);
+        GaJob *job = lfirst(cell);
+        job->spec.helpers = (int)Min(job->compiler.call_cost / Max(HELPER_SETUPS * parallel_setup_cost, 1),
+                                     max_parallel_workers_per_gather);
         children = lappend(children, job->tables ? feed_from_tables(job, &estimate)
                                                  : feed_from_child(planning, job, &estimate));
         jobs = lappend(jobs, ga_wrap_spec(&job->spec, sizeof job->spec));

@@ -26,8 +26,6 @@ typedef struct {
     Oid sort_operator, collation;
 } GaFunctionSpec;
 
-#define GA_MAX_FUNCTIONS (GA_MAX_ACTIONS + GA_MAX_ORDERS)
-
 /* The items of GpuFeed's custom_private. Its custom_exprs are the functions, then for EXPLAIN the filters. */
 enum {
     GA_FEED_SPEC,
@@ -50,6 +48,7 @@ typedef struct {
     ga_plan plan;
     GaConstantSpec constants[GA_MAX_CONSTANTS];
     double expected_rows, expected_groups;
+    int helpers; /* workers that its functions are worth, if the service remembers no answers */
 } GaJobSpec;
 
 /* How an output is made from its arguments, which are results unless it says otherwise. */

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "service/memo.h"
+
 #define WORD sizeof(uint64_t)
 
 /* Codes are stored as signed 32-bit integers, and a hash picks among fewer than 2^32 slots. */
@@ -28,6 +30,7 @@ static void set_size(ga_dictionary *dictionary, uint64_t ncodes, uint64_t words)
 void ga_dictionary_free(ga_dictionary *dictionary) {
     if (!dictionary)
         return;
+    ga_memo_forget(dictionary);
     set_size(dictionary, 0, 0);
     ga_buffer *buffers[] = {&dictionary->slots, &dictionary->entries, &dictionary->offsets,
                             &dictionary->used};

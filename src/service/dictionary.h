@@ -11,7 +11,8 @@ typedef struct {
     ga_buffer spare; /* the next of them, while it is being filled */
     _Atomic uint64_t ncodes, words, longest;
     bool cached;
-    uint64_t counted; /* as resident data */
+    struct ga_action_state *memos; /* see memo.h */
+    uint64_t counted;              /* as resident data */
 } ga_dictionary;
 
 ga_dictionary *ga_dictionary_create(ga_device *device, bool cached);

@@ -7,6 +7,7 @@
 
 #include "service/ingest.h"
 #include "service/join.h"
+#include "service/map.h"
 #include "service/request.h"
 #include "service/results.h"
 
@@ -118,6 +119,35 @@ static void queue_batch(job *self, size_t index, const ga_message *message) {
         process_batches(self);
 }
 
+static void feed_resident(job *self, ga_peer *listener) {
+    bool any = false;
+    self->query.listener = listener;
+    for (size_t s = 0; s < self->nsources; s++)
+        any |= ga_residency_feed(&self->sources[s]->residency);
+    ga_query_flush(&self->query);
+    for (size_t s = 0; s < self->nsources && any; s++)
+        ga_residency_release(&self->sources[s]->residency);
+}
+
+/* Besides the query's own: those that wait for a slot of this round, and those that have offered to help. */
+static size_t find_listeners(void *argument, ga_peer **listeners, size_t most) {
+    const job *self = argument;
+    size_t count = 0;
+    ga_lock_shared(&jobs_lock);
+    const size_t npeers = self->npeers;
+    ga_unlock();
+    listeners[count++] = self->query.listener;
+    for (size_t p = 0; p < npeers && count < most; p++) {
+        ga_peer *peer = self->peers[p];
+        bool waits = false;
+        for (size_t b = 0; b < self->nbatches; b++)
+            waits |= self->senders[b] == peer;
+        if (peer && peer != listeners[0] && (waits || ga_peer_last_said(peer, GA_MSG_HELP)))
+            listeners[count++] = peer;
+    }
+    return count;
+}
+
 static void handle_message(job *self, size_t index) {
     ga_peer *peer = self->peers[index];
     ga_message message;
@@ -134,6 +164,11 @@ static void handle_message(job *self, size_t index) {
         break;
     case GA_MSG_FAILED:
         ga_fail(message.number, "%.*s", (int)sizeof message.text, message.text);
+    case GA_MSG_HELP:
+        process_batches(self);
+        feed_resident(self, peer);
+        ga_peer_send(peer, &(ga_message){.type = GA_MSG_DONE});
+        break;
     case GA_MSG_LEAVE:
         GA_REQUIRE(index > 0);
         process_batches(self);
@@ -161,6 +196,11 @@ static void handle_put_off(job *self, size_t npeers) {
     }
 }
 
+/* It grows with each. */
+static uint64_t rounds_so_far(const job *self) {
+    return self->query.summary.batches + self->query.summary.resident_rows;
+}
+
 /* Takes every batch that is waiting before it runs the device, so a slow round makes the next one larger. */
 static void take_batches(job *self) {
     struct pollfd sockets[MAX_PEERS + 1];
@@ -182,11 +222,11 @@ static void take_batches(job *self) {
             eventfd_read(self->wake_up, &joined);
 
         /* A round may read what its backends have sent meanwhile, so after one the poll is out of date. */
-        const uint64_t batches = self->query.summary.batches;
+        const uint64_t done = rounds_so_far(self);
 
         /* The leader may have said what is to become of a range before a worker sent its rows. */
         npeers = sockets[0].revents ? 1 : npeers;
-        for (size_t p = 0; p < npeers && batches == self->query.summary.batches; p++)
+        for (size_t p = 0; p < npeers && done == rounds_so_far(self); p++)
             if (self->peers[p] && sockets[p].revents)
                 handle_message(self, p);
     }
@@ -243,16 +283,6 @@ static void open_source(job *self) {
     ga_query_add_source(&self->query, &opened->residency.source);
 }
 
-static void feed_resident(job *self) {
-    bool any = false;
-    self->query.listener = self->peers[0];
-    for (size_t s = 0; s < self->nsources; s++)
-        any |= ga_residency_feed(&self->sources[s]->residency);
-    ga_query_flush(&self->query);
-    for (size_t s = 0; s < self->nsources && any; s++)
-        ga_residency_release(&self->sources[s]->residency);
-}
-
 static void begin(job *self) {
     ga_peer *leader = self->peers[0];
     uint64_t start = ga_now();
@@ -270,6 +300,8 @@ static void begin(job *self) {
     self->incoming.scratch.device = device;
     ga_peer_pin(leader, device);
     ga_query_begin(&self->query, request, device, leader->socket);
+    self->query.find_listeners = find_listeners;
+    self->query.job = self;
     open_source(self);
 
     ga_lock_exclusive(&jobs_lock);
@@ -277,7 +309,10 @@ static void begin(job *self) {
     self->id = last_id = GA_MAX(last_id + 1, ga_now());
     LIST_INSERT_HEAD(&jobs, self, link);
     ga_unlock();
-    ga_peer_send(leader, &(ga_message){.type = GA_MSG_READY, .number = device->id, .value = self->id});
+    ga_peer_send(leader, &(ga_message){.type = GA_MSG_READY,
+                                       .number = device->id,
+                                       .value = self->id,
+                                       .summary.mapped_values = (uint64_t)ga_unknown_maps(&self->query)});
     while (self->nsources < request->nsources) {
         ga_peer_await(leader, GA_MSG_SOURCE);
         open_source(self);
@@ -289,14 +324,14 @@ static void begin(job *self) {
 static void run(job *self) {
     begin(self);
 
-    /* The leader hears questions about resident rows only once it waits for the summary. */
+    /* A backend hears questions about resident rows only once it offers to help, or waits for the summary. */
     if (!ga_query_asks(&self->query))
-        feed_resident(self);
+        feed_resident(self, self->peers[0]);
     take_batches(self);
     ga_rows_free(&self->incoming);
     for (size_t s = 0; s < self->nsources; s++)
         ga_loader_free(&self->sources[s]->loader);
-    feed_resident(self);
+    feed_resident(self, self->peers[0]);
     self->query.finished = true;
     return_results(self);
 }

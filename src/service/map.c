@@ -2,8 +2,14 @@
 
 #include "service/ingest.h"
 #include "service/lookup.h"
+#include "service/memo.h"
 #include "service/pipeline.h"
 #include "service/writer.h"
+
+/* How many backends answer at once, and the most that each is asked at a time when there may be several. */
+#define MAX_LISTENERS 64
+#define LEAST_SHARE 1024
+#define MOST_SHARE 32768
 
 typedef struct {
     ga_query *query;
@@ -88,11 +94,54 @@ static uint32_t take_answers(const mapping *self, ga_batch *batch, uint64_t firs
     return count;
 }
 
+typedef struct {
+    ga_peer *peer;
+    uint64_t end; /* of the values that it has been sent */
+} question;
+
+static question put_question(const mapping *self, ga_writer *writer, ga_peer *peer, uint64_t share) {
+    const uint64_t count = writer->count;
+    writer->count = GA_MIN(count, writer->sent + share);
+    ga_write_batch(writer, ga_peer_mailbox(peer));
+    writer->count = count;
+    ga_peer_send(peer, &(ga_message){.type = GA_MSG_ASK,
+                                     .number = self->function,
+                                     .value = self->together && writer->sent < count});
+    return (question){peer, writer->sent};
+}
+
+/* Answers are taken in the order of the questions, and each backend gets another as soon as it has answered.
+ */
+static void converse(const mapping *self, ga_writer *writer, uint64_t before) {
+    ga_query *query = self->query;
+    const bool alone = self->together || writer->count <= LEAST_SHARE;
+    const uint64_t share =
+        alone ? writer->count : GA_MIN(GA_MAX(writer->count / MAX_LISTENERS, LEAST_SHARE), MOST_SHARE);
+    ga_peer *listeners[MAX_LISTENERS];
+    question open[MAX_LISTENERS] = {0};
+    size_t nopen = 0;
+    for (uint64_t answered = 0; writer->sent < writer->count || nopen > 0;) {
+        const size_t count = query->find_listeners(query->job, listeners, alone ? 1 : MAX_LISTENERS);
+        for (size_t l = 0; l < count && nopen < MAX_LISTENERS && writer->sent < writer->count; l++) {
+            size_t q = 0;
+            while (q < nopen && open[q].peer != listeners[l])
+                q++;
+            if (q == nopen)
+                open[nopen++] = put_question(self, writer, listeners[l], share);
+        }
+        const bool deferred = self->together && open[0].end < writer->count;
+        do {
+            ga_peer_await(open[0].peer, GA_MSG_ANSWER);
+            answered += take_answers(self, ga_peer_mailbox(open[0].peer), before + answered);
+            ga_peer_send(open[0].peer, &(ga_message){.type = GA_MSG_DONE});
+        } while (!deferred && answered < open[0].end);
+        memmove(open, open + 1, --nopen * sizeof *open);
+    }
+}
+
 static void ask(const mapping *self, ga_round *round, ga_picks news) {
     ga_query *query = self->query;
     ga_action_state *state = self->state;
-    ga_peer *peer = query->listener;
-    ga_batch *mailbox = ga_peer_mailbox(peer);
     ga_column columns[GA_MAX_INPUTS];
     state->asking.device = query->device;
     ga_writer writer = {
@@ -103,54 +152,90 @@ static void ask(const mapping *self, ga_round *round, ga_picks news) {
         writer.dictionaries[i] = query->dictionaries[self->inputs.numbers[i]];
     }
     grow_answers(self);
-
-    const uint64_t before = state->set.count - news.count;
-    for (uint64_t answered = 0; writer.sent < writer.count;) {
-        ga_write_batch(&writer, mailbox);
-        const bool more = self->together && writer.sent < writer.count;
-        ga_peer_send(peer, &(ga_message){.type = GA_MSG_ASK, .number = self->function, .value = more});
-        do {
-            ga_peer_await(peer, GA_MSG_ANSWER);
-            answered += take_answers(self, mailbox, before + answered);
-            ga_peer_send(peer, &(ga_message){.type = GA_MSG_DONE});
-        } while (!more && answered < writer.sent);
-    }
+    converse(self, &writer, state->set.count - news.count);
     query->summary.mapped_values += news.count;
 }
 
-/* Returns each position's place among the answers. */
+/* Returns each position's place among the answers, and counts the live rows that have none. */
+static ga_picks locate(const mapping *self, const ga_round *round, uint64_t *missing) {
+    return (ga_picks){ga_groups_locate(&self->state->set.groups, &self->state->keys, GA_KEEP_MISSING,
+                                       GA_FIND_NOTE, NULL, missing),
+                      (uint32_t)ga_rows_padded(&round->rows), false};
+}
+
+/* Once the answers have sufficed for one round, they are tried first for the next. */
 static ga_picks find_answers(const mapping *self, ga_round *round) {
     ga_action_state *state = self->state;
+    uint64_t missing;
     view_bits(self, round);
+    if (state->set.count > 0 && (state->settled || state->answers.rows.count == 0)) {
+        grow_answers(self);
+        const ga_picks places = locate(self, round, &missing);
+        state->settled = missing == 0;
+        if (state->settled)
+            return places;
+    }
+    state->memo.complete = false;
+    if (self->together)
+        ga_action_forget(self->query->device, state);
     int32_t *firsts = ga_scratch_take(&state->keys.rows.scratch, round->rows.count * sizeof(int32_t));
     const uint32_t added = ga_keyset_add(&state->set, &state->keys, self->expected, firsts, NULL);
     if (added)
         ask(self, round, (ga_picks){firsts, added, false});
     else if (state->set.count == 0)
         grow_answers(self);
-    return (ga_picks){
-        ga_groups_locate(&state->set.groups, &state->keys, GA_KEEP_ALL, GA_FIND_NOTE, NULL, &(uint64_t){0}),
-        (uint32_t)ga_rows_padded(&round->rows), false};
+    state->memo.complete = true;
+    state->settled = added == 0;
+    return locate(self, round, &missing);
+}
+
+static mapping mapping_of(ga_query *query, int number) {
+    const ga_action *action = &query->plan->actions[number];
+    mapping self = {.query = query,
+                    .inputs = ga_list_of(action->inputs, action->ninputs),
+                    .expected = ga_expect(query, action),
+                    .function = action->number,
+                    .kind = query->plan->row_kinds[action->output]};
+    self.state = ga_memo_take(query, number, action->number, &self.inputs, self.kind);
+    return self;
+}
+
+ga_dictionary *ga_map_dictionary(ga_query *query, int action) {
+    ga_action_state *state = mapping_of(query, action).state;
+    if (!state->dictionary)
+        state->dictionary = ga_dictionary_create(query->device, false);
+    return state->dictionary;
+}
+
+/* An earlier query that was expected to meet far fewer values is taken to have left most of them. */
+int ga_unknown_maps(ga_query *query) {
+    const ga_plan *plan = query->plan;
+    int count = 0;
+    for (const ga_step *step = plan->steps; step < plan->steps + plan->rows.count; step++) {
+        if (step->op != GA_OP_MAP)
+            continue;
+        const mapping self = mapping_of(query, step->index);
+        if (self.state->set.count == 0 || self.expected.keys > 2 * self.state->memo.expected) {
+            self.state->memo.expected = self.expected.keys;
+            count++;
+        }
+    }
+    return count;
 }
 
 void ga_map(ga_query *query, ga_round *round, int number) {
-    const ga_action *action = &query->plan->actions[number];
-    const mapping self = {.query = query,
-                          .state = ga_query_action(query, number),
-                          .inputs = ga_list_of(action->inputs, action->ninputs),
-                          .expected = ga_expect(query, action),
-                          .function = action->number,
-                          .kind = round->kinds[action->output]};
-    ga_round_gather(round, &(ga_column_list){1, {action->output}}, &self.state->answers,
+    const mapping self = mapping_of(query, number);
+    ga_round_gather(round, &(ga_column_list){1, {query->plan->actions[number].output}}, &self.state->answers,
                     &(ga_column_list){1, {0}}, find_answers(&self, round));
 }
 
 ga_column ga_rank_values(ga_query *query, int order, ga_stats *stats) {
     const ga_order_spec spec = query->plan->orders[order];
     const uint64_t rows = query->kept.rows.count;
+    const ga_column_list inputs = {1, {spec.column}};
     const mapping self = {.query = query,
-                          .state = ga_query_action(query, GA_MAX_ACTIONS + order),
-                          .inputs = {1, {spec.column}},
+                          .state = ga_memo_take(query, GA_MAX_ACTIONS + order, spec.ranking, &inputs, GA_INT),
+                          .inputs = inputs,
                           .expected = {rows, rows / 16, query->request->tuning},
                           .function = spec.ranking,
                           .kind = GA_INT,

@@ -96,18 +96,33 @@ bool ga_peer_receive(ga_peer *peer, ga_message *message) {
     return true;
 }
 
+/* Returns true, and does not put it off, if the next message is of this type. */
+static bool read_or_put_off(ga_peer *peer, int type) {
+    ga_message message;
+    if (!read_message(peer, &message))
+        ga_fail(GA_CANNOT_RUN, "the query was cancelled");
+    if ((int)message.type == type)
+        return true;
+    if (message.type == GA_MSG_FAILED)
+        ga_fail(message.number, "%.*s", (int)sizeof message.text, message.text);
+    GA_RESERVE(peer->put_off, peer->capacity, peer->count + 1);
+    peer->put_off[peer->count++] = message;
+    return false;
+}
+
 void ga_peer_await(ga_peer *peer, ga_message_type type) {
-    for (ga_message message;;) {
+    do
         ga_peer_expect(peer);
-        if (!read_message(peer, &message))
-            ga_fail(GA_CANNOT_RUN, "the query was cancelled");
-        if (message.type == type)
-            return;
-        if (message.type == GA_MSG_FAILED)
-            ga_fail(message.number, "%.*s", (int)sizeof message.text, message.text);
-        GA_RESERVE(peer->put_off, peer->capacity, peer->count + 1);
-        peer->put_off[peer->count++] = message;
+    while (!read_or_put_off(peer, (int)type));
+}
+
+bool ga_peer_last_said(ga_peer *peer, ga_message_type type) {
+    while (!ga_peer_has_put_off(peer) || peer->put_off[peer->count - 1].type != type) {
+        if (poll(&(struct pollfd){.fd = peer->socket, .events = POLLIN}, 1, 0) <= 0)
+            return false;
+        read_or_put_off(peer, -1);
     }
+    return true;
 }
 
 void ga_peer_expect(const ga_peer *peer) {

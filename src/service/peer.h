@@ -35,6 +35,9 @@ static inline bool ga_peer_has_put_off(const ga_peer *peer) {
     return peer->next < peer->count;
 }
 
+/* Puts off what it has sent, up to a message of this type. Returns whether that is the last. Never waits. */
+bool ga_peer_last_said(ga_peer *peer, ga_message_type type);
+
 /* Returns once there is a message, or after a moment. For when one is likely to come at once. */
 void ga_peer_expect(const ga_peer *peer);
 

@@ -3,6 +3,8 @@
 #include <poll.h>
 #include <stdlib.h>
 
+#include "service/map.h"
+#include "service/memo.h"
 #include "service/pipeline.h"
 
 /* With no columns to compute, a round needs no scratch memory and can be longer. */
@@ -103,7 +105,7 @@ static ga_dictionary *find_dictionary(ga_query *query, int column) {
     const ga_origin origin = plan->origins[column];
     const int op = origin.action == GA_NONE ? GA_OP_STORE : plan->steps[query->made_at[column] - 1].op;
     if (op == GA_OP_MAP)
-        return ga_query_action(query, origin.action)->dictionary = ga_dictionary_create(query->device, false);
+        return ga_map_dictionary(query, origin.action);
     if (op != GA_OP_JOIN)
         return query->dictionaries[origin.from];
     const ga_query *other = query->jobs[plan->actions[origin.action].number];
@@ -127,21 +129,39 @@ void ga_query_add_source(ga_query *query, ga_source *source) {
     }
 }
 
+static void free_working_memory(ga_device *device, ga_action_state *action) {
+    ga_rows_free(&action->keys.rows);
+    ga_rows_free(&action->made.rows);
+    ga_rows_free(&action->answers.rows);
+    ga_rows_free(&action->arriving.rows);
+    ga_buffer_free(device, &action->spare);
+    for (int i = 0; i < GA_MAX_INPUTS; i++)
+        ga_recoding_free(device, &action->recodings[i]);
+    ga_scratch_free(&action->asking);
+    ga_groups_rest(&action->set.groups);
+}
+
+void ga_action_forget(ga_device *device, ga_action_state *action) {
+    ga_buffer_free(device, &action->low);
+    ga_buffer_free(device, &action->high);
+    ga_buffer_free(device, &action->tags);
+    ga_groups_free(&action->set.groups);
+    memset(&action->set, 0, sizeof action->set);
+}
+
+void ga_action_free(ga_device *device, ga_action_state *action) {
+    ga_action_forget(device, action);
+    ga_dictionary_free(action->dictionary);
+    free(action);
+}
+
 void ga_query_rest(ga_query *query) {
     for (size_t a = 0; a < sizeof query->actions / sizeof *query->actions; a++) {
         ga_action_state *action = query->actions[a];
-        if (!action)
-            continue;
-        ga_round *rounds[] = {&action->keys, &action->made, &action->answers, &action->arriving};
-        ga_buffer *buffers[] = {&action->low, &action->high, &action->tags, &action->spare};
-        for (int i = 0; i < 4; i++) {
-            ga_rows_free(&rounds[i]->rows);
-            ga_buffer_free(query->device, buffers[i]);
-        }
-        for (int i = 0; i < GA_MAX_INPUTS; i++)
-            ga_recoding_free(query->device, &action->recodings[i]);
-        ga_scratch_free(&action->asking);
-        ga_groups_free(&action->set.groups);
+        if (action)
+            free_working_memory(query->device, action);
+        if (action && !action->memo.owner)
+            ga_action_forget(query->device, action);
     }
     ga_groups_rest(&query->groups);
     ga_rows_free(&query->pending.rows);
@@ -151,11 +171,9 @@ void ga_query_rest(ga_query *query) {
 
 void ga_query_free(ga_query *query) {
     ga_query_rest(query);
-    for (size_t a = 0; a < sizeof query->actions / sizeof *query->actions; a++) {
-        if (query->actions[a])
-            ga_dictionary_free(query->actions[a]->dictionary);
-        free(query->actions[a]);
-    }
+    for (size_t a = 0; a < sizeof query->actions / sizeof *query->actions; a++)
+        if (query->actions[a] && !ga_memo_put_back(query->actions[a]))
+            ga_action_free(query->device, query->actions[a]);
     for (int c = 0; c < GA_MAX_COLUMNS; c++)
         ga_dictionary_free(query->merged[c]);
     ga_groups_free(&query->groups);

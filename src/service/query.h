@@ -12,8 +12,13 @@ typedef struct {
     ga_recoding recodings[GA_MAX_COLUMNS]; /* into the query's, if it has several sources */
 } ga_source;
 
-/* What an action keeps from one round to the next. */
 typedef struct {
+    ga_identity identity;
+    uint8_t form[2 * GA_MAX_INPUTS]; /* the kinds that go in and out */
+} ga_memo_key;
+
+/* What an action keeps from one round to the next. */
+typedef struct ga_action_state {
     ga_round keys; /* a view of its inputs */
     ga_round made; /* the rows that a join makes, or the inputs that a map asks about */
     ga_keyset set;
@@ -24,7 +29,19 @@ typedef struct {
     ga_buffer low, high, tags, spare;
     ga_scratch asking;
     ga_dictionary *dictionary;
+    bool settled; /* the last round had no new key */
+    struct {
+        ga_memo_key key;
+        ga_dictionary *owner; /* NULL if the answers are not to be kept */
+        struct ga_action_state *next;
+        uint64_t bytes, expected;
+        bool complete; /* every key has its answer */
+    } memo;
 } ga_action_state;
+
+/* The first drops only the keys and their answers. */
+void ga_action_forget(ga_device *device, ga_action_state *action);
+void ga_action_free(ga_device *device, ga_action_state *action);
 
 typedef struct ga_query {
     ga_request *request;
@@ -33,6 +50,11 @@ typedef struct ga_query {
     struct ga_query *jobs[GA_MAX_JOBS]; /* those before this one */
     int leader_socket;                  /* closed by the backend to cancel */
     ga_peer *listener;                  /* a backend that will wait for these rows to be done with */
+
+    /* Lists every backend that would hear a question now, that one first. Returns how many. */
+    size_t (*find_listeners)(void *job, ga_peer **listeners, size_t most);
+    void *job;
+
     ga_summary summary;
     bool finished; /* it has seen all its rows */
 
