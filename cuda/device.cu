@@ -9,12 +9,13 @@
 
 #include "calls.cuh"
 
-// These wait on memory and barriers, so they need 32 warps on a multiprocessor. 0 leaves it to nvcc.
+// These wait on memory and barriers, so they need 32 warps on a multiprocessor. A large block has
+// all the registers, and 0 leaves it to nvcc.
 #define GA_LEAST_BLOCKS(name, threads)                                                                       \
     (GA_KERNEL_##name == GA_KERNEL_search || GA_KERNEL_##name == GA_KERNEL_scatter ||                        \
              GA_KERNEL_##name == GA_KERNEL_survey || GA_KERNEL_##name == GA_KERNEL_locate                    \
          ? 1024 / (threads)                                                                                  \
-         : 0)
+         : (threads) > 512)
 
 #define GA_DEFINE_KERNEL(name, args_type, threads)                                                           \
     __global__ void __launch_bounds__(threads, GA_LEAST_BLOCKS(name, threads))                               \

@@ -21,14 +21,14 @@
     X(pack, ga_frame, 256)                                                                                   \
     X(evaluate, ga_evaluate_args, 256)                                                                       \
     X(evaluate_integers, ga_integer_args, 256)                                                               \
-    X(group_local, ga_group_args, 1024)                                                                      \
-    X(group_direct, ga_group_args, 1024)                                                                     \
-    X(group_hash, ga_group_args, 1024)                                                                       \
-    X(group_any, ga_group_args, 1024)                                                                        \
+    X(group_local, ga_group_args, 768)                                                                       \
+    X(group_direct, ga_group_args, 768)                                                                      \
+    X(group_hash, ga_group_args, 768)                                                                        \
+    X(group_any, ga_group_args, 768)                                                                         \
     X(survey, ga_reorder_args, 512)                                                                          \
     X(scatter, ga_reorder_args, 512)                                                                         \
     X(sort_keys, ga_reorder_args, 256)                                                                       \
-    X(enrol, ga_enrol_args, 1024)                                                                            \
+    X(enrol, ga_enrol_args, 768)                                                                             \
     X(fill_sieve, ga_sieve_args, 256)                                                                        \
     X(locate, ga_locate_args, 256)                                                                           \
     X(list_live, ga_list_args, 256)                                                                          \

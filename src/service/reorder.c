@@ -38,7 +38,8 @@ void ga_survey_rows(ga_groups *groups, const ga_group_args *rows, ga_outlook *ou
     args.sample_mask = (uint32_t)one_in - 1;
     scratch->device->driver.launch(
         GA_KERNEL_survey, &args,
-        (ga_launch_shape){.tiles = rows->frame.ntiles, .local_bytes = sizeof survey.rows});
+        (ga_launch_shape){.tiles = rows->frame.ntiles,
+                          .local_bytes = sizeof survey.rows + sizeof *survey.rows});
     ga_download(scratch->device, &survey, args.survey, sizeof survey);
 
     *outlook = (ga_outlook){.surveyed = true,

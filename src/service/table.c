@@ -76,11 +76,18 @@ uint32_t ga_table_blocks(const ga_groups *groups, uint64_t in_hand) {
     return (uint32_t)GA_MIN(slots / in_hand + 1, device->driver.group_blocks);
 }
 
+/* In half of the memory that is free, or that evicting would free. The results need some too. */
+static uint64_t room_that_fits(const ga_groups *groups) {
+    const ga_device *device = groups->scratch.device;
+    const uint64_t most = device->limit + device->cache_used, used = device->used;
+    return (most - GA_MIN(used, most)) / 2 / slot_bytes(groups);
+}
+
 static uint64_t choose_room(const ga_groups *groups, uint64_t groups_needed) {
     const uint64_t estimate = ga_table_expects(groups), limit = groups->scratch.device->limit;
     uint64_t room = groups->room;
     if (room == 0 && groups->tuning.initial_groups) {
-        room = estimate;
+        room = GA_MIN(estimate, GA_MAX(expected_rows(groups), 1));
     } else if (groups_needed) {
         room = GA_MAX(room, GA_MIN(estimate, limit / 8 / slot_bytes(groups)));
     } else if (room == 0) {
@@ -90,7 +97,8 @@ static uint64_t choose_room(const ga_groups *groups, uint64_t groups_needed) {
     if (groups->count > room) {
         const uint64_t rows = expected_rows(groups), margin = rows / 16;
         const uint64_t plenty = rows > groups->expected_rows + margin ? 2 * rows : rows + margin;
-        room = GA_MAX(GA_MIN(4 * groups->count, plenty), groups->count + groups->count / 4 + 1);
+        room = GA_MAX(GA_MIN(GA_MIN(4 * groups->count, plenty), room_that_fits(groups)),
+                      groups->count + groups->count / 4 + 1);
     }
     if (groups->count + groups_needed > room)
         room = GA_MAX(groups->count + groups_needed, room + room / 2);

@@ -39,7 +39,7 @@ static bool keys_come_back_as_they_went_in(void) {
             ga_clear_key(&layout, key);
             for (int k = 0; k < plan.nkeys; k++)
                 ga_key_encode(&layout, k, rows[r][k], key);
-            EXPECT(key[0] < GA_KEY_WORD_LIMIT || layout.key_words == 1);
+            EXPECT(fills_first_word(&layout) || key[0] < GA_KEY_WORD_LIMIT);
             for (int w = 1; w < layout.key_words; w++)
                 EXPECT(key[w] != 0);
             for (int k = 0; k < plan.nkeys; k++) {
@@ -86,7 +86,7 @@ static bool a_key_is_found_only_if_it_is_equal(void) {
         if (covered)
             ga_key_encode(&layout, 0, brought, key);
         ga_key_encode(&layout, 0, held[0], held_key);
-        EXPECT(key[0] < layout.keys[0].radix || (layout.key_words == 1 && layout.keys[0].own_words));
+        EXPECT(fills_first_word(&layout) || key[0] < layout.keys[0].radix);
         EXPECT((covered && memcmp(key, held_key, sizeof key) == 0) == are_same_key(kind, sought, held[0]));
     }
     return true;

@@ -28,8 +28,13 @@ GA_INLINE void ga_order_rows(const ga_reorder_args *args, ga_tile *tile, uint32_
     const int rows = ga_tile_fill(tile);
     if (layout->plain_keys) {
         ga_pack_keys(layout, tile, false, orders);
-        GA_EACH_ROW (i, tile->count)
-            orders[i] = args->stretch ? orders[i] * args->stretch : ga_hash_key(layout->seed, &orders[i], 1);
+        if (args->stretch) {
+            GA_EACH_ROW (i, tile->count)
+                orders[i] *= args->stretch;
+        } else {
+            GA_EACH_ROW (i, tile->count)
+                orders[i] = ga_hash_key(layout->seed, &orders[i], 1);
+        }
     } else {
         const ga_lane_hashes made = ga_call_hash_rows(&args->group, unfilled);
         GA_EACH_ROW (i, tile->count)
@@ -38,29 +43,43 @@ GA_INLINE void ga_order_rows(const ga_reorder_args *args, ga_tile *tile, uint32_
     ga_mark_live(&args->group.frame, tile, ga_is_done(&args->group, tile) ? 0 : rows, marks);
 }
 
-/* Only a share of the keys is sampled, but every row of those, so skew does not matter. */
-GA_INLINE bool ga_fills_cell(const ga_reorder_args *args, uint64_t order) {
-    const uint64_t hash = args->stretch ? ga_hash_word(0, order) : order;
-    uint64_t *cell = args->cells + (hash >> (64 - GA_CELL_BITS));
-    return (hash >> 30 & args->sample_mask) == 0 && ga_load_set_once(cell) == 0 &&
-           ga_claim_word(cell, 1) == 0;
+/* Only a share of the keys is sampled, but every row of those, so skew does not matter. Returns the new
+ * cells. */
+GA_INLINE uint32_t ga_fill_cells(const ga_reorder_args *args, int count, const uint32_t *marks,
+                                 uint64_t *orders) {
+    uint8_t sampled[GA_LANE_ROWS];
+    uint32_t filled = 0;
+    ga_subset rows;
+    if (args->stretch) {
+        GA_EACH_ROW (i, count)
+            orders[i] = ga_hash_word(0, orders[i]);
+    }
+    GA_EACH_ROW (i, count)
+        sampled[i] = (marks[i] != GA_NO_SLOT) & ((orders[i] >> 32 & args->sample_mask) == 0);
+    ga_choose_rows(&rows, sampled, count);
+    GA_EACH_CHOSEN_ROW (i, &rows) {
+        uint64_t *cell = args->cells + (orders[i] >> (64 - GA_CELL_BITS));
+        filled += ga_load_set_once(cell) == 0 && ga_claim_word(cell, 1) == 0;
+    }
+    return filled;
 }
 
 GA_INLINE void ga_kernel_survey(const ga_reorder_args *args, ga_worker *worker) {
     uint32_t filled = 0, pairs = 0, repeats = 0;
-    for (uint32_t part = worker->thread; part < GA_MOST_PARTS; part += GA_BLOCK_THREADS)
+
+    /* The rows that do not count go to one more part. */
+    for (uint32_t part = worker->thread; part <= GA_MOST_PARTS; part += GA_BLOCK_THREADS)
         worker->local[part] = 0;
     ga_block_sync();
     for (ga_tile tile = {0}; ga_next_frame_tile(worker, &args->group.frame, &tile);) {
         uint32_t marks[GA_LANE_ROWS];
         uint64_t orders[GA_LANE_ROWS];
         ga_order_rows(args, &tile, marks, orders);
-        GA_EACH_ROW (i, tile.count) {
-            if (marks[i] != GA_NO_SLOT) {
-                ga_local_count(worker->local, (uint32_t)(orders[i] >> (64 - GA_PART_BITS)));
-                filled += ga_fills_cell(args, orders[i]);
-            }
-        }
+        GA_EACH_ROW (i, tile.count)
+            ga_local_count(worker->local, marks[i] == GA_NO_SLOT
+                                              ? GA_MOST_PARTS
+                                              : (uint32_t)(orders[i] >> (64 - GA_PART_BITS)));
+        filled += ga_fill_cells(args, tile.count, marks, orders);
         const uint64_t beside =
             GA_LANES > 1 ? ga_lanes_from(orders[0], worker->lane ^ 1) : orders[tile.count > 1];
         pairs += marks[0] != GA_NO_SLOT;
@@ -71,7 +90,7 @@ GA_INLINE void ga_kernel_survey(const ga_reorder_args *args, ga_worker *worker) 
     ga_reserve(worker, &args->survey->repeats, repeats);
     ga_block_sync();
     for (uint32_t part = worker->thread; part < GA_MOST_PARTS; part += GA_BLOCK_THREADS)
-        ga_atomic_add(&args->survey->rows[part], ga_local_sum(worker->local, GA_MOST_PARTS, part));
+        ga_atomic_add(&args->survey->rows[part], ga_local_sum(worker->local, GA_MOST_PARTS + 1, part));
 }
 
 /* Rows that do not count sort after all the others. */
