@@ -109,6 +109,7 @@ class Passes(ClusterTest):
             self.assertEqual(self.fallen_back(sql.format(rows))["Abandoned Passes"], 0, rows)
 
     def test_gives_up_when_passes_cannot_help(self):
+        self.db.set({"enable_nestloop": "off"})
         for sql, most in (
             ("SELECT count(DISTINCT s) FROM t", 0),
             ("SELECT a.k, max(b.u::text) FROM t a JOIN t b USING (s) GROUP BY 1", 0),
