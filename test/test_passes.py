@@ -114,7 +114,7 @@ class Passes(ClusterTest):
             ("SELECT count(DISTINCT s) FROM t", 0),
             ("SELECT a.k, max(b.u::text) FROM t a JOIN t b USING (s) GROUP BY 1", 0),
             ("SELECT k + 1, count(DISTINCT s) FROM t GROUP BY 1", 7),
-            ("SELECT i < 0, count(DISTINCT u), count(DISTINCT v) FROM t GROUP BY 1", 13),
+            ("SELECT i < 0, count(DISTINCT u), count(DISTINCT v) FROM t GROUP BY 1", 24),
         ):
             self.assert_same_answer(digest(sql), mode="force")
             node = self.fallen_back(sql)
