@@ -42,7 +42,7 @@ class Passes(ClusterTest):
 
     def test_each_kind_of_key(self):
         """Each key comes twice, with numerics at two scales and floats as 0 and -0."""
-        for key in ("k", "s", "n", "u", "n * -1e20", "k::float8 * sign(i - 50000.5)::float8"):
+        for key in ("k", "s", "n", "u", "n * -1e20", "k::float8 * (1 - i / 50001 * 2)"):
             with self.subTest(key):
                 self.assert_passes(f"SELECT {AGGREGATES} FROM t GROUP BY {key}")
 
