@@ -81,6 +81,17 @@ class Kernels(ClusterTest):
     def test_text_keys(self):
         self.check(["repeat('ab', i % 20) || i % 3000"], 3000)
 
+    def test_extremes_of_mixed_scales_survive_growth(self):
+        """A launch that runs out of room can leave groups that have no rows yet."""
+        self.db.run(
+            """CREATE TABLE t AS SELECT i % 30000 / 3 * 1000003::int8 k,
+                round(5 + i * 0.25, 1 + i % 2) n FROM generate_series(1, 60000) i""",
+            "VACUUM ANALYZE t",
+        )
+        self.db.set({"gpuagg.strategy": "hash", "gpuagg.initial_groups": 1})
+        node = self.assert_offloads("SELECT k, min(n), max(n) FROM t GROUP BY k")
+        self.assertGreater(node["Table Growths"], 0)
+
     def test_table_grows_from_a_low_estimate(self):
         self.db.run("CREATE TABLE t AS SELECT i::int8 * i k FROM generate_series(1, 40000) i")
         self.db.set({"gpuagg.initial_groups": 1, "gpuagg.batch_rows": 1000})

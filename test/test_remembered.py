@@ -41,6 +41,12 @@ class Remembered(ClusterTest):
             other.set({"gpuagg.mode": "require"})
             self.assertEqual(self.asked(f"/* moved */ {sql}", other), 0, sql)
 
+    def test_user_cannot_tell_what_another_asked(self):
+        self.assertGreaterEqual(self.asked(LENGTHS), VALUES)
+        other = self.connect()
+        other.run("SET gpuagg.mode = require", "SET ROLE pg_read_all_data")
+        self.assertGreaterEqual(self.asked(LENGTHS, other), VALUES)
+
     def test_other_constant_or_collation_is_another_function(self):
         for test in ("s LIKE '%1'", "s LIKE '%2'", "s < 'a'", "s < 'a' COLLATE \"und-x-icu\""):
             self.assertEqual(self.asked(f"SELECT count(*) FROM t WHERE {test}"), VALUES, test)

@@ -1,6 +1,7 @@
 /* The leader's part in each job: starts it, has it fed, and finishes it. */
 #include "executor/agg.h"
 
+#include "miscadmin.h"
 #include "executor/executor.h"
 #include "pgstat.h"
 #include "storage/bufmgr.h"
@@ -92,6 +93,10 @@ static bool start_job(Run *run) {
     ga_request *request = ga_new_request(state->connection);
     ga_message reply;
     request->plan = spec->plan;
+
+    /* A user must not be able to tell what others have asked. */
+    for (int f = 0; f < GA_MAX_FUNCTIONS; f++)
+        request->plan.identities[f].words[1] ^= GetUserId();
     if (!spec->plan.keeps_rows)
         request->share = state->share;
     request->expected_rows = (uint64)Min(ga_share_of(request->share, spec->expected_rows), 1e15);

@@ -104,6 +104,9 @@ static void fit_states(const ga_plan *plan, const ga_evidence *evidence, ga_layo
         cells->specials = take_words(layout, seen & GA_SEEN_SPECIAL && uses[o] & ~USES(COUNT), GA_SPECIALS);
         cells->sum = take_words(layout, cells->digits, cells->digits);
         layout->counts_rows |= cells->nulls || cells->specials || uses[o] & (USES(COUNT) | USES(MEAN));
+
+        /* Their extremes are decoded when they move, which those of a group with no rows yet must not be. */
+        layout->counts_rows |= cells->kind == GA_NUMERIC && !cells->plain;
     }
     layout->add_end = layout->state_words;
     for (int o = 0; o < plan->noperands; o++) {

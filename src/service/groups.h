@@ -17,6 +17,7 @@ typedef struct {
     uint64_t key_space; /* with this */
     bool outdated;      /* and the table is not yet of that layout */
     uint64_t era, seed;
+    uint64_t limit; /* the device's when the round began, so that its choices hold to the end */
 
     ga_layout layout; /* of the table */
     ga_buffer table, next_table;

@@ -129,6 +129,7 @@ static void converse(const mapping *self, ga_writer *writer, uint64_t before) {
             if (q == nopen)
                 open[nopen++] = put_question(self, writer, listeners[l], share);
         }
+        GA_REQUIRE(nopen > 0 && open[0].peer);
         const bool deferred = self->together && open[0].end < writer->count;
         do {
             ga_peer_await(open[0].peer, GA_MSG_ANSWER);

@@ -37,6 +37,7 @@ void ga_table_refit(ga_groups *groups, ga_round *round) {
     groups->outdated |= memcmp(&fitted, &groups->fitted, sizeof fitted) != 0 || era != groups->era;
     memcpy(&groups->fitted, &fitted, sizeof fitted);
     groups->era = era;
+    groups->limit = groups->scratch.device->limit;
     if (groups->outdated && !ga_table_is_direct(groups))
         ga_groups_count(groups);
 }
@@ -56,7 +57,7 @@ bool ga_table_is_direct(const ga_groups *groups) {
     if (key_space == 1 || (!groups->outdated && groups->layout.key_words == 0))
         return true;
     if (key_space == 0 || key_space > MAX_SLOTS || groups->tuning.strategy == GA_STRATEGY_HASH ||
-        key_space * groups->fitted.state_words * sizeof(uint64_t) > groups->scratch.device->limit / 4)
+        key_space * groups->fitted.state_words * sizeof(uint64_t) > groups->limit / 4)
         return false;
     return groups->tuning.strategy == GA_STRATEGY_DIRECT ||
            (key_space <= SMALL_KEY_SPACE && !groups->tuning.initial_groups) ||
