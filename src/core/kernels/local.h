@@ -59,7 +59,7 @@ GA_INLINE bool ga_place_names(const ga_group_args *args, const ga_worker *worker
             const uint32_t at = ga_name_place(args, names[i], factor);
             const uint64_t found = ga_local_read(worker->local + (open ? at + 1 : 0));
             vacancy |= found == 0;
-            targets[i] = open & (found == names[i]) ? at : targets[i];
+            targets[i] = (open & (found == names[i])) ? at : targets[i];
         }
         if (ga_lanes_any(vacancy)) {
             GA_EACH_ROW (i, count) {
