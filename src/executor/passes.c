@@ -108,7 +108,7 @@ static bool run_shares(GaAggState *state) {
     ga_share *share = &state->share;
     const uint64 groups_before = state->summary.groups;
     uint64 reached = state->rows_fed;
-    uint32 widest_done = 0, failed_until = 0;
+    uint32 widest_done = 0;
     int stalls = 0;
     *share = (ga_share){0, GA_SHARE_PARTS / 2};
     while (share->first < GA_SHARE_PARTS) {
@@ -122,10 +122,7 @@ static bool run_shares(GaAggState *state) {
             widest_done = Max(widest_done, share->parts);
             share->first += share->parts;
             share->parts = Min(widest_done, GA_SHARE_PARTS - share->first);
-
-            /* Once past the last share that failed, a failure is a new one. */
-            if (share->first >= failed_until)
-                reached = stalls = 0;
+            reached = stalls = 0;
             continue;
         }
         state->abandoned_passes++;
@@ -135,10 +132,8 @@ static bool run_shares(GaAggState *state) {
             return false;
 
         /* A size of share that fits only sometimes wastes whole passes. */
-        if (reached == 0)
-            widest_done /= 2;
+        widest_done = Min(widest_done, share->parts / 2);
         reached = state->rows_fed;
-        failed_until = share->first + share->parts;
         share->parts = Max(share->parts / (stalled ? 4 : 2), 1);
     }
 
