@@ -126,8 +126,7 @@ static bool launch(adding *self) {
     args->local = tactics.local;
     args->method = tactics.method;
     args->layout = groups->layout;
-    for (int o = 0; o < groups->plan->noperands; o++)
-        ga_will_read(&args->frame, groups->plan->operands[o]);
+    ga_will_read_all(&args->frame, ga_list_of(groups->plan->operands, groups->plan->noperands));
     device->driver.launch(choose_kernel(self), args,
                           (ga_launch_shape){.tiles = args->frame.ntiles,
                                             .max_blocks = blocks,

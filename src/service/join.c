@@ -12,9 +12,7 @@
 #define FEW_LEFT 3
 
 static void view_keys(ga_query *query) {
-    ga_column_list keys = {0};
-    for (int k = 0; k < query->plan->nkeys; k++)
-        ga_list_column(&keys, ga_key_column(query->plan, k));
+    const ga_column_list keys = ga_key_columns(query->plan);
     ga_round_view(&query->spare, &query->kept, &keys);
 }
 

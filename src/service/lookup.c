@@ -48,8 +48,7 @@ int32_t *ga_groups_locate(const ga_groups *groups, ga_round *round, ga_keep keep
                            .action = action,
                            .plain = has_plain_keys(&groups->layout, round),
                            .layout = groups->layout};
-    for (int k = 0; k < groups->plan->nkeys; k++)
-        ga_will_read(&args.frame, ga_key_column(groups->plan, k));
+    ga_will_read_all(&args.frame, ga_key_columns(groups->plan));
     ga_rows_launch(rows, GA_KERNEL_locate, &args);
     ga_download(rows->scratch.device, &tally, args.tally, sizeof tally);
     ga_check_seen(tally.seen);

@@ -377,9 +377,8 @@ static void place_column(const lowering *self, int column) {
             ga_rows_piece(rows, p)[column] = ga_rows_piece(rows, p)[self->same_as[column]];
         return;
     }
-    const ga_packing packing = ga_choose_packing(&self->round->stats[column]);
-    char *memory = ga_scratch_take(&rows->scratch, ga_rows_padded(rows) * packing.row_bytes);
-    ga_rows_set_column(rows, (uint32_t)column, ga_packed_column(packing, memory, ga_rows_padded(rows)));
+    ga_rows_set_column(rows, (uint32_t)column,
+                       ga_scratch_packed(&rows->scratch, &self->round->stats[column], ga_rows_padded(rows)));
 }
 
 bool ga_evaluate_lowered(ga_round *round, const ga_plan *plan, ga_program program, const ga_value *values) {

@@ -40,9 +40,7 @@ static void mark_distinct(ga_query *query, ga_round *round, int number) {
     const ga_action *action = &plan->actions[number];
     ga_action_state *state = ga_query_action(query, number);
     ga_rows *rows = &round->rows;
-    ga_column_list columns = {0};
-    for (int k = 0; k < plan->nkeys; k++)
-        ga_list_column(&columns, ga_key_column(plan, k));
+    ga_column_list columns = ga_key_columns(plan);
     ga_list_column(&columns, action->inputs[0]);
     ga_round_view(&state->keys, round, &columns);
     uint8_t *tags = ga_scratch_take(&rows->scratch, ga_rows_padded(rows));

@@ -24,8 +24,7 @@ ga_column_list ga_kept_columns(const ga_plan *plan) {
     ga_column_list columns = {0};
     for (int i = 0; i < plan->nkeys + plan->norders; i++) {
         const int column = i < plan->nkeys ? ga_key_column(plan, i) : plan->orders[i - plan->nkeys].column;
-        if (!memchr(columns.numbers, column, (size_t)columns.count))
-            ga_list_column(&columns, column);
+        ga_list_column_once(&columns, column);
     }
     return columns;
 }

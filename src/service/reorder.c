@@ -20,8 +20,7 @@ static ga_reorder_args arguments_for(const ga_groups *groups, const ga_group_arg
                             .stretch = ga_table_is_direct(groups) ? UINT64_MAX / groups->key_space : 0};
     args.group.layout = groups->fitted;
     args.group.frame.ahead = 0;
-    for (int k = 0; k < groups->plan->nkeys; k++)
-        ga_will_read(&args.group.frame, ga_key_column(groups->plan, k));
+    ga_will_read_all(&args.group.frame, ga_key_columns(groups->plan));
     return args;
 }
 
@@ -55,10 +54,8 @@ void ga_survey_rows(ga_groups *groups, const ga_group_args *rows, ga_outlook *ou
 
 static ga_column_list operands_of(const ga_groups *groups) {
     ga_column_list columns = {0};
-    for (const uint8_t *column = groups->plan->operands;
-         column < groups->plan->operands + groups->plan->noperands; column++)
-        if (!memchr(columns.numbers, *column, (size_t)columns.count))
-            ga_list_column(&columns, *column);
+    for (int o = 0; o < groups->plan->noperands; o++)
+        ga_list_column_once(&columns, groups->plan->operands[o]);
     return columns;
 }
 
@@ -72,9 +69,7 @@ static uint32_t make_planes(ga_groups *groups, const ga_round *round, uint32_t c
     ga_round_reset(&groups->reordered, groups->scratch.device, round->kinds, (int)round->rows.frame.ncolumns);
     ga_column *columns = ga_rows_add(copy, count);
     for (const uint8_t *c = operands.numbers; c < operands.numbers + operands.count; c++) {
-        const ga_packing packing = ga_choose_packing(&round->stats[*c]);
-        const ga_column to = columns[*c] =
-            ga_packed_column(packing, ga_scratch_take(&copy->scratch, padded * packing.row_bytes), padded);
+        const ga_column to = columns[*c] = ga_scratch_packed(&copy->scratch, &round->stats[*c], padded);
         if (to.width)
             *next++ = (ga_scattered_plane){to, *c, GA_LOW_WORDS};
         if (to.high)

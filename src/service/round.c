@@ -9,6 +9,18 @@ ga_column_list ga_list_of(const uint8_t *numbers, int count) {
     return list;
 }
 
+ga_column_list ga_key_columns(const ga_plan *plan) {
+    ga_column_list keys = {0};
+    for (int k = 0; k < plan->nkeys; k++)
+        ga_list_column(&keys, ga_key_column(plan, k));
+    return keys;
+}
+
+void ga_will_read_all(ga_frame *frame, ga_column_list columns) {
+    for (int c = 0; c < columns.count; c++)
+        ga_will_read(frame, columns.numbers[c]);
+}
+
 void ga_round_reset(ga_round *round, ga_device *device, const uint8_t *kinds, int ncolumns) {
     round->rows.scratch.device = device;
     ga_rows_reset(&round->rows, (uint32_t)ncolumns);
@@ -103,9 +115,7 @@ static void gather(ga_round *to, const ga_column_list *targets, ga_round *from, 
     for (int c = 0; c < sources->count; c++) {
         ga_stats stats = from->stats[sources->numbers[c]];
         stats.seen |= picks.gaps ? GA_SEEN_NULL : 0;
-        const ga_packing packing = ga_choose_packing(&stats);
-        char *memory = ga_scratch_take(&to->rows.scratch, rows * packing.row_bytes);
-        made[c] = (ga_gather_column){ga_packed_column(packing, memory, rows), sources->numbers[c]};
+        made[c] = (ga_gather_column){ga_scratch_packed(&to->rows.scratch, &stats, rows), sources->numbers[c]};
         ga_stats_merge(&to->stats[targets->numbers[c]], &stats);
     }
     if (from->rows.count == 0 || sources->count == 0)

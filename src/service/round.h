@@ -21,7 +21,16 @@ static inline void ga_list_column(ga_column_list *list, int column) {
     list->numbers[list->count++] = (uint8_t)column;
 }
 
+static inline void ga_list_column_once(ga_column_list *list, int column) {
+    if (!memchr(list->numbers, column, (size_t)list->count))
+        ga_list_column(list, column);
+}
+
 ga_column_list ga_list_of(const uint8_t *numbers, int count);
+
+ga_column_list ga_key_columns(const ga_plan *plan);
+
+void ga_will_read_all(ga_frame *frame, ga_column_list columns);
 
 /* Leaves it with no rows, and with columns of these kinds. */
 void ga_round_reset(ga_round *round, ga_device *device, const uint8_t *kinds, int ncolumns);

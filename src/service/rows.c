@@ -90,6 +90,11 @@ ga_column ga_packed_column(ga_packing packing, char *memory, size_t rows) {
     return packing.column;
 }
 
+ga_column ga_scratch_packed(ga_scratch *scratch, const ga_stats *stats, size_t rows) {
+    const ga_packing packing = ga_choose_packing(stats);
+    return ga_packed_column(packing, ga_scratch_take(scratch, rows * packing.row_bytes), rows);
+}
+
 uint8_t *ga_rows_mask(ga_rows *rows) {
     return rows->frame.live ? rows->frame.live : ga_scratch_take(&rows->scratch, ga_rows_padded(rows));
 }

@@ -73,4 +73,7 @@ ga_packing ga_choose_packing(const ga_stats *stats);
 /* The column of so many rows in `memory`, which has row_bytes for each. */
 ga_column ga_packed_column(ga_packing packing, char *memory, size_t rows);
 
+/* Such a column in scratch memory. */
+ga_column ga_scratch_packed(ga_scratch *scratch, const ga_stats *stats, size_t rows);
+
 #endif

@@ -89,7 +89,7 @@ ga_strategy ga_choose_strategy(const ga_groups *groups, const ga_round *round, c
                    key_bytes = groups->fitted.key_words * sizeof(uint64_t);
     const uint64_t table_bytes = direct ? groups->key_space * state_bytes
                                         : GA_MAX(outlook->groups, groups->count) * 3 / 2 *
-                                              (groups->fitted.state_words * sizeof(uint64_t) + key_bytes);
+                                              ga_slot_words(&groups->fitted) * sizeof(uint64_t);
     const bool one_trip = state_bytes + (direct ? 0 : key_bytes) <= sizeof(uint64_t);
     if (parts_fit_locally(groups, outlook) && (!one_trip || table_bytes > driver->cache_bytes))
         return GA_STRATEGY_PARTITION;
