@@ -26,6 +26,10 @@
     }
 GA_KERNELS(GA_DEFINE_KERNEL)
 
+__global__ void trap() {
+    __trap();
+}
+
 static int chosen_gpu;
 
 void ga_cuda::check(cudaError_t status, const char *action) {
@@ -41,6 +45,11 @@ ga_cuda::call::call() {
     if (!entered)
         check(cudaSetDevice(chosen_gpu), "select the GPU");
     entered = true;
+
+    // A launch of no blocks is refused.
+    if (const ga_fault_kind fault = ga_fault_in_call())
+        check(cudaLaunchKernel(reinterpret_cast<const void *>(trap), fault == GA_FAULT_STICKY, 1, nullptr, 0),
+              "launch a kernel");
 }
 
 using ga_cuda::check, ga_cuda::call;

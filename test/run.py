@@ -50,7 +50,7 @@ SANITIZER_TESTS = [
 
 # Slow tests that have little to do with the version of PostgreSQL, or that others overlap.
 LEFT_OUT_IF_QUICK = [
-    r"\.(Faults|Hangs|BackendMemory|Kernels|Distances|Shards|NoGpu|ServiceLife|Clients)\.",
+    r"\.(Faults|FailedLaunches|Hangs|BackendMemory|Kernels|Distances|Shards|NoGpu|ServiceLife|Clients)\.",
     r"\.Generated(Large|Medium|Aggregates|Expressions|Joins|Partitions|Sets|Queries)",
     r"test_limits",
 ]
@@ -219,6 +219,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--queries", type=int, help="generated queries per small table; large tables get fewer")
     add("--stress-checks", type=int, default=300, help="comparisons in the stress test")
     add("--faults", type=int, default=60, help="random faults to inject (default: %(default)s)")
+    add("--fault-stride", type=int, default=47, help="on a GPU, fail one call in so many")
     add("--crashes", type=int, default=8, help="while an index is written (default: %(default)s)")
     add("--damages", type=int, default=60, help="randomly damaged indexes (default: %(default)s)")
     add("--load-seconds", type=int, default=3, help="for 64 clients (default: %(default)s)")

@@ -75,9 +75,17 @@ class FaultTest(ClusterTest):
             # Loading has no plan of PostgreSQL's to fall back on.
             self.assertIn(sql, LOADS, error)
             self.assertRegex(str(error), "could not load|cannot make .* resident")
-        self.db.set({"gpuagg.fault": "none", "gpuagg.mode": "require"})
+        self.db.set({"gpuagg.fault": "none"})
+        if kind == "sticky":
+            # If it came after the query's last wait, it is the next query that meets it.
+            self.assertEqual(self.answer(QUERIES["plain"]), self.answers[QUERIES["plain"]])
+        self.db.set({"gpuagg.mode": "require"})
         self.assertEqual(self.answer(sql), self.answers[sql], f"after {kind} after {after}")
         return self.service() != before
+
+    def stride(self):
+        """Starting CUDA again is slow, and it has many more calls, so a GPU gets a sample."""
+        return self.options.fault_stride if self.options.device == "gpu" else 1
 
     def sweep(self, kind, stride=1):
         """Returns how many faults it injected."""
@@ -90,6 +98,7 @@ class FaultTest(ClusterTest):
                 struck += 1
             self.assertTrue(struck or stride > 1 or sql in LOADS, sql)
             count += struck
+        self.report(f"{count} struck")
         return count
 
 
@@ -97,9 +106,18 @@ class Faults(FaultTest):
     def test_each_allocation(self):
         self.assertGreater(self.sweep("no_memory"), 100)
 
-    def test_calls_to_the_device(self):
-        """Starting CUDA again is slow, and it has many more calls, so a GPU gets a sample."""
-        self.assertGreater(self.sweep("exit", 47 if self.options.device == "gpu" else 1), 10)
+
+class FailedLaunches(FaultTest):
+    def test_at_calls_to_the_device(self):
+        self.assertGreater(self.sweep("exit", self.stride()), 10)
+
+
+class StickyErrors(FaultTest):
+    def test_at_calls_to_the_device(self):
+        if self.options.device != "gpu":
+            self.skipTest("only CUDA has them")
+        self.assertGreater(self.sweep("sticky", self.stride()), 10)
+        self.assertIn("unspecified launch failure", self.cluster.log_text())
 
 
 class RandomFaults(FaultTest):
@@ -107,7 +125,7 @@ class RandomFaults(FaultTest):
         """Each miss lowers the bound on where the next fault of that kind is placed."""
         chance = random.Random(self.options.seed)
         # Starting CUDA again takes up to a second.
-        weights = {"no_memory": 200 if self.options.device == "gpu" else 2, "exit": 1, "kill": 1}
+        weights = {"no_memory": 3 * self.stride(), "exit": 1, "sticky": 1, "kill": 1}
         bounds, struck = {}, Counter()
         while struck.total() < self.options.faults:
             (kind,) = chance.choices(list(weights), list(weights.values()))
@@ -120,6 +138,23 @@ class RandomFaults(FaultTest):
             else:
                 bounds[kind, sql, cold] = after
         self.report(f"{struck.total()} struck, {dict(struck)}")
+
+
+class Overtaking(FaultTest):
+    def test_other_queries_pass_one_that_is_held_up_on_the_device(self):
+        pid, slow = self.service()[0], self.connect()
+        slow.set({"gpuagg.mode": "force", "gpuagg.fault": "hang", "gpuagg.fault_after": 3})
+        self.db.set({"gpuagg.mode": "require"})
+        with ThreadPoolExecutor(1) as pool:
+            running = pool.submit(slow.rows, "SELECT k, count(*) FROM u GROUP BY ROLLUP (1)")
+            try:
+                wait_until(lambda: "injected a fault" in self.cluster.log_text(), "it hangs")
+                for sql in (QUERIES["plain"], SEARCH):
+                    self.assertEqual(self.answer(sql), self.answers[sql])
+                self.assertFalse(running.done())
+            finally:
+                kill(pid)
+            self.assertEqual(len(running.result()), 8)
 
 
 class Hangs(FaultTest):

@@ -231,8 +231,9 @@ typedef struct {
 typedef enum {
     GA_FAULT_NONE,
     GA_FAULT_NO_MEMORY,
-    GA_FAULT_EXIT, /* which is what any other error from CUDA leads to */
-    GA_FAULT_HANG
+    GA_FAULT_HANG,
+    GA_FAULT_EXIT,  /* by a launch that CUDA refuses */
+    GA_FAULT_STICKY /* a kernel traps, and a later call finds out. On the CPU device, both end the service. */
 } ga_fault_kind;
 
 /* For tests. It strikes after so many allocations, or calls to the device, have succeeded. */

@@ -46,11 +46,10 @@ static const struct config_enum_entry probings[] = {{"auto", GA_PROBING_AUTO, fa
                                                     {"double", GA_PROBING_DOUBLE, false},
                                                     {NULL, 0, false}};
 
-static const struct config_enum_entry faults[] = {{"none", GA_FAULT_NONE, false},
-                                                  {"no_memory", GA_FAULT_NO_MEMORY, false},
-                                                  {"exit", GA_FAULT_EXIT, false},
-                                                  {"hang", GA_FAULT_HANG, false},
-                                                  {NULL, 0, false}};
+static const struct config_enum_entry faults[] = {
+    {"none", GA_FAULT_NONE, false}, {"no_memory", GA_FAULT_NO_MEMORY, false},
+    {"exit", GA_FAULT_EXIT, false}, {"sticky", GA_FAULT_STICKY, false},
+    {"hang", GA_FAULT_HANG, false}, {NULL, 0, false}};
 
 const char *ga_device_name(int device) {
     return devices[device].name;

@@ -114,7 +114,10 @@ static void launch(ga_kernel kernel, const void *args, ga_launch_shape shape) {
         threads = GA_MIN(threads, shape.max_blocks);
 
     /* A busy machine can take any time over a kernel, so this is only a place for faults. */
-    ga_watch_end(ga_watch_begin());
+    const uint32_t token = ga_watch_begin();
+    if (ga_fault_in_call())
+        _exit(1);
+    ga_watch_end(token);
     run_on_pool(kernels[kernel], args, threads);
 }
 

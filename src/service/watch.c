@@ -20,12 +20,6 @@ static bool is_due(void) {
 uint32_t ga_watch_begin(void) {
     const uint32_t token = beat % 2;
     under_way[token]++;
-    if ((armed.kind == GA_FAULT_EXIT || armed.kind == GA_FAULT_HANG) && is_due()) {
-        fputs("injected a fault\n", stderr);
-        while (armed.kind == GA_FAULT_HANG)
-            pause();
-        _exit(1);
-    }
     return token;
 }
 
@@ -44,6 +38,17 @@ void *ga_watch(void *unused) {
 
 void ga_arm_fault(ga_fault fault) {
     armed = fault;
+}
+
+ga_fault_kind ga_fault_in_call(void) {
+    if (armed.kind < GA_FAULT_HANG || !is_due())
+        return GA_FAULT_NONE;
+    fputs("injected a fault\n", stderr);
+    while (armed.kind == GA_FAULT_HANG)
+        pause();
+    const ga_fault_kind kind = armed.kind;
+    armed.kind = GA_FAULT_NONE;
+    return kind;
 }
 
 bool ga_allocation_is_refused(void) {

@@ -21,6 +21,9 @@ void *ga_watch(void *unused);
 /* Sets the fault for this thread's next calls. */
 void ga_arm_fault(ga_fault fault);
 
+/* For a call that is being watched: hangs, or returns any other fault that the device should now have. */
+ga_fault_kind ga_fault_in_call(void);
+
 /* Whether to act as if the device had no memory left. */
 bool ga_allocation_is_refused(void);
 

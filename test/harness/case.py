@@ -38,6 +38,7 @@ class Options:
     queries: int
     stress_checks: int
     faults: int
+    fault_stride: int
     crashes: int
     damages: int
     load_seconds: int
