@@ -9,6 +9,7 @@
 #include "core/kernels/integers.h"
 #include "core/kernels/keys.h"
 #include "core/kernels/measure.h"
+#include "core/kernels/move.h"
 #include "core/kernels/order.h"
 #include "core/kernels/output.h"
 #include "core/kernels/reorder.h"
