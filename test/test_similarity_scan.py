@@ -166,10 +166,12 @@ class Scans(SimilarityTest):
         lateral = f"SELECT FROM unnest('{{3,900,200}}'::int[]) k, LATERAL ({NEAREST} LIMIT k) m"
         self.assertEqual(self.count_searches(lateral), 3)
 
-    def test_more_than_a_device_returns_is_searched_in_the_backend(self):
-        self.assertEqual(self.count_searches(f"{NEAREST} LIMIT 1025"), 0)
-        self.assert_nearest(limit="LIMIT 1025", sides=[BACKEND])
-        self.assert_nearest(limit=f"LIMIT {2**63 - 1} OFFSET {2**63 - 1}", sides=[BACKEND])
+    def test_more_keys_than_a_block_holds_are_listed(self):
+        self.db.run(f"INSERT INTO t {names(3001, 3100)}")
+        for limit in (1025, 2999, 3050, 5000):
+            self.assertEqual(self.count_searches(f"{NEAREST} LIMIT {limit}"), 1)
+            self.assert_nearest(limit=f"LIMIT {limit}")
+        self.assert_nearest(limit=f"LIMIT {2**63 - 1} OFFSET {2**63 - 1}")
 
     def test_more_rows_than_work_mem_holds_keys_for(self):
         self.db.run(f"INSERT INTO t {names(3001, 40000)}", "SET work_mem = '64kB'")

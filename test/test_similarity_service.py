@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from test.harness.cluster import wait_until
 from test.harness.install import CORES
 from test.harness.similarity import (
+    BACKEND,
     SERVICE,
     SimilarityTest,
     names,
@@ -59,6 +60,15 @@ class SearchInParts(SimilarityTest):
     def test_index_larger_than_the_memory_limit(self):
         self.reconfigure("gpuagg.memory_limit", f"{self.largest_kb * 3 // 2 | 1}kB")
         self.assert_searched_in_parts()
+
+    def test_a_listing_without_room_is_left_to_the_backend(self):
+        sql = "SELECT id FROM t ORDER BY name <~> 'mari'"
+        want = scan_sequentially(self.db, f"{sql}, ctid LIMIT 2000").rows
+        for limit in ("1MB", f"{self.largest_kb}kB"):
+            self.reconfigure("gpuagg.memory_limit", limit)
+            use_index(self.db, "require")
+            with self.assert_searched_in(BACKEND):
+                self.assertEqual(self.db.rows(f"{sql} LIMIT 2000"), want)
 
 
 class RecentRows(SimilarityTest):

@@ -41,6 +41,7 @@
     X(rank_split, ga_rank_args, 256)                                                                         \
     X(emit, ga_emit_args, 256)                                                                               \
     X(apply_slabs, ga_slab_args, GA_SLAB_THREADS)                                                            \
+    X(list_keys, ga_key_list_args, 256)                                                                      \
     X(align, ga_search_args, 256)                                                                            \
     X(search, ga_search_args, 256)
 

@@ -5,9 +5,9 @@
 #include "mb/pg_wchar.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
-#include "utils/varlena.h"
 
 #include "core/search/key.h"
+#include "index/edits.h"
 
 /* Short enough that copying one for each row costs little. */
 #define REMEMBERED_BYTES 65536
@@ -109,6 +109,8 @@ Datum gpuagg_edit_distance(PG_FUNCTION_ARGS) {
         ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
                 errmsg("texts are too long for edit distance"),
                 errdetail("The product of their lengths can be at most %d.", MOST_EDIT_PAIRS));
-    PG_RETURN_FLOAT4((float4)varstr_levenshtein(VARDATA_ANY(a), (int)VARSIZE_ANY_EXHDR(a), VARDATA_ANY(b),
-                                                (int)VARSIZE_ANY_EXHDR(b), 1, 1, 1, true));
+    if (!fcinfo->flinfo->fn_extra)
+        fcinfo->flinfo->fn_extra = ga_edits_create(fcinfo->flinfo->fn_mcxt);
+    ga_edits_set_probe(fcinfo->flinfo->fn_extra, b);
+    PG_RETURN_FLOAT4((float4)ga_count_edits(fcinfo->flinfo->fn_extra, a, PG_UINT32_MAX));
 }

@@ -124,9 +124,7 @@ uint32 ga_search_for_scan(GaScanLink *link, const GaSearch *asked) {
     }
     const uint32 batched =
         link && link->lookups ? take_from_batch(link, search, asked->probes->from == 0) : 0;
-    if (!batched)
-        ga_search(&search);
-    return batched ? batched : search.k;
+    return batched ? batched : ga_search(&search);
 }
 
 GaScanLink *ga_batch_scan(const EState *query, int plan_node_id, GaRowsAhead *rows) {
@@ -137,7 +135,7 @@ GaScanLink *ga_batch_scan(const EState *query, int plan_node_id, GaRowsAhead *ro
             link->lookups)
             continue;
         link->lookups = ga_lookups_create(rows);
-        link->prefetcher = ga_prefetcher_create(link->node->ss_currentRelation);
+        link->prefetcher = ga_prefetcher_create(link->node->ss_currentRelation, true);
         link->most_bytes = ga_index_form(link->index) == GA_TOKEN_SEQUENCE ? MOST_REHEARSED_SEQUENCE_BYTES
                                                                            : MOST_REHEARSED_BYTES;
         link->rehearsal = ga_begin_scan(link->index, link->nkeys, link->norder);

@@ -11,6 +11,7 @@
 #define MOST_PLACES (1 << 16)
 #define MOST_ROWS 128
 #define MOST_PAGES 16
+#define MOST_ROW_BYTES 128
 
 typedef struct {
     BlockNumber block;
@@ -23,10 +24,11 @@ struct GaPrefetcher {
     Place places[]; /* where blocks were last seen */
 };
 
-GaPrefetcher *ga_prefetcher_create(Relation table) {
+GaPrefetcher *ga_prefetcher_create(Relation table, bool any_order) {
     if (!table || table->rd_tableam != GetHeapamTableAmRoutine() || RelationUsesLocalBuffers(table))
         return NULL;
-    const uint32 count = pg_nextpower2_32(Min((uint32)table->rd_rel->relpages, MOST_PLACES - 1) + 1);
+    const uint32 count =
+        any_order ? pg_nextpower2_32(Min((uint32)table->rd_rel->relpages, MOST_PLACES - 1) + 1) : 1;
     GaPrefetcher *prefetcher = palloc0(sizeof *prefetcher + count * sizeof(Place));
     prefetcher->table = table;
     prefetcher->mask = count - 1;
@@ -82,7 +84,9 @@ void ga_prefetch_rows(GaPrefetcher *prefetcher, const uint64 *keys, uint32 count
     }
     for (uint32 i = 0; i < found; i++) {
         const char *row = pages[i] + ItemIdGetOffset(lines[i]);
+        const uint32 last = Min(ItemIdGetLength(lines[i]), MOST_ROW_BYTES) - 1;
         __builtin_prefetch(row);
-        __builtin_prefetch(row + SizeofHeapTupleHeader + 16);
+        __builtin_prefetch(row + last / 2);
+        __builtin_prefetch(row + last);
     }
 }

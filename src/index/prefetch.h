@@ -8,8 +8,9 @@
 
 typedef struct GaPrefetcher GaPrefetcher;
 
-/* NULL unless the table is a heap in shared buffers. */
-GaPrefetcher *ga_prefetcher_create(Relation table);
+/* NULL unless the table is a heap in shared buffers. For rows in any order, it remembers many blocks'
+ * buffers. */
+GaPrefetcher *ga_prefetcher_create(Relation table, bool any_order);
 
 void ga_prefetch_rows(GaPrefetcher *prefetcher, const uint64 *keys, uint32 count);
 

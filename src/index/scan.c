@@ -24,7 +24,7 @@ typedef struct {
     bool started, exhausted, null_probe, bounds_only;
     uint32 doubtful_grade; /* rows from this grade on may fail the scan's conditions */
     uint64 *keys;
-    uint32 k, next;
+    uint32 k, nkeys, next; /* the last search was for k, and found so many */
 } GaScan;
 
 IndexScanDesc ga_begin_scan(Relation index, int nkeys, int norderbys) {
@@ -127,13 +127,11 @@ static void start(IndexScanDesc scan) {
                         ga_operator(scan->orderByData->sk_strategy)->role == GA_ROLE_BOUND;
     if (self->bounds_only && !self->verifier)
         self->verifier = ga_verifier_create(scan);
-    if (self->bounds_only)
-        ga_verifier_reset(self->verifier);
     self->query.tokens.count = 0;
     self->query.metric = GA_METRIC_JACCARD;
     self->probe = (ga_probe){.to = GA_NO_KEY};
     self->exhausted = false;
-    self->k = self->next = 0;
+    self->k = self->nkeys = self->next = 0;
 
     /* Without such a snapshot, a TID may have come to mean another row by the time that it is returned. */
     self->doubtful_grade = IsMVCCSnapshot(scan->xs_snapshot) ? PG_UINT32_MAX : 0;
@@ -141,6 +139,8 @@ static void start(IndexScanDesc scan) {
         self->exhausted |= (scan->keyData[i].sk_flags & SK_ISNULL) != 0;
     if (!self->exhausted)
         read_keys(scan);
+    if (self->bounds_only)
+        ga_verifier_start(self->verifier, ga_rows_wanted(self->link));
     self->started = true;
 }
 
@@ -155,41 +155,74 @@ static uint32 first_batch(IndexScanDesc scan) {
     return (uint32)Min(self->bounds_only ? wanted * per_row : wanted + wanted / 8 + 1, most);
 }
 
-static void fetch_batch(IndexScanDesc scan) {
+/* Once it is known how far a long search has to go, one more batch should finish it. */
+static uint32 next_batch(IndexScanDesc scan, uint32 enough) {
+    const GaScan *self = scan->opaque;
+    const bool has_end = scan->numberOfOrderBys == 0 || enough != GA_NO_GRADE;
+    const uint32 more = ga_more_keys(self->k);
+    return has_end && self->k > GA_MAX_DEVICE_KEYS / 2 ? Max(more, Min(ga_most_keys(), GA_MOST_LISTED_KEYS))
+                                                       : more;
+}
+
+/* A large batch stops before the grade `enough`. A small one may be part of a join's, which must not differ.
+ */
+static void fetch_batch(IndexScanDesc scan, uint32 enough) {
     GaScan *self = scan->opaque;
-    self->k = self->k ? ga_more_keys(self->k) : first_batch(scan);
+    ga_probe probe = self->probe;
+    self->k = self->k ? next_batch(scan, enough) : first_batch(scan);
+    if (enough != GA_NO_GRADE && self->k > GA_MAX_DEVICE_KEYS)
+        probe.to = Min(probe.to, ga_key(enough, 0) - 1);
     self->keys = repalloc(self->keys, self->k * sizeof *self->keys);
-    self->next = 0;
     self->k = ga_search_for_scan(self->link, &(GaSearch){.index = scan->indexRelation,
                                                          .snapshot = scan->xs_snapshot,
                                                          .metric = self->query.metric,
                                                          .k = self->k,
+                                                         .k_may_fall = true,
                                                          .nprobes = 1,
                                                          .ntokens = self->query.tokens.count,
-                                                         .probes = &self->probe,
+                                                         .probes = &probe,
                                                          .tokens = self->query.tokens.items,
                                                          .keys = self->keys});
-    self->probe.from = self->keys[self->k - 1] + 1;
-    self->exhausted = self->keys[self->k - 1] == GA_NO_KEY;
+    self->next = 0;
+    self->nkeys = self->k;
+    while (self->nkeys > 0 && self->keys[self->nkeys - 1] == GA_NO_KEY)
+        self->nkeys--;
+    const bool full = self->nkeys == self->k;
+    self->probe.from = (full ? self->keys[self->k - 1] : probe.to) + 1;
+    self->exhausted = !full && probe.to == self->probe.to;
 }
 
 static uint64 next_found(IndexScanDesc scan) {
     GaScan *self = scan->opaque;
-    if (self->next == self->k && !self->exhausted)
-        fetch_batch(scan);
-    return self->next < self->k ? self->keys[self->next++] : GA_NO_KEY;
+    if (self->next == self->nkeys && !self->exhausted)
+        fetch_batch(scan, GA_NO_GRADE);
+    return self->next < self->nkeys ? self->keys[self->next++] : GA_NO_KEY;
+}
+
+/* No key that is still to come is less. */
+static uint64 least_to_come(const GaScan *self) {
+    if (self->next < self->nkeys)
+        return self->keys[self->next];
+    return self->exhausted ? GA_NO_KEY : self->probe.from;
+}
+
+static uint64 next_verified(IndexScanDesc scan) {
+    GaScan *self = scan->opaque;
+    uint64 key;
+    while (!ga_verifier_take(self->verifier, ga_key_grade(least_to_come(self)), &key)) {
+        if (self->next == self->nkeys)
+            fetch_batch(scan, ga_verifier_enough(self->verifier));
+        else
+            self->next += ga_verifier_add(self->verifier, self->keys + self->next, self->nkeys - self->next);
+    }
+    return key;
 }
 
 static uint64 next_key(IndexScanDesc scan) {
     GaScan *self = scan->opaque;
     if (!self->started)
         start(scan);
-    if (!self->bounds_only)
-        return next_found(scan);
-    uint64 key;
-    while (!ga_verifier_take(self->verifier, &key))
-        ga_verifier_add(self->verifier, self->query.metric, next_found(scan));
-    return key;
+    return self->bounds_only ? next_verified(scan) : next_found(scan);
 }
 
 static void set_distance(IndexScanDesc scan, uint32 grade) {

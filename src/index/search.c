@@ -26,31 +26,41 @@ ga_table_key ga_index_key(Relation index) {
 }
 
 static bool wants_device(const GaSearch *search, const GaManifest *manifest) {
-    if (manifest->count == 0 || search->k > GA_MAX_DEVICE_KEYS)
+    if (manifest->count == 0 || (search->k > GA_MAX_DEVICE_KEYS && !search->k_may_fall))
         return false;
     return search->nprobes == 0 || ga_settings.mode >= GA_MODE_FORCE ||
            (ga_settings.mode == GA_MODE_AUTO &&
             ga_manifest_bytes(manifest) * search->nprobes > SMALL_INDEX_BYTES);
 }
 
-static BlockNumber search_segments(const GaSearch *search, const GaManifest *manifest, GaTail *tail) {
+static uint64 count_rows(const GaManifest *manifest) {
+    uint64 rows = 0;
+    for (uint32 e = 0; e < manifest->count; e++)
+        rows += manifest->entries[e].rows;
+    return rows;
+}
+
+static BlockNumber search_segments(GaSearch *search, const GaManifest *manifest, GaTail *tail) {
     if (wants_device(search, manifest)) {
-        const char *obstacle = NULL;
-        const BlockNumber changed = ga_search_remotely(search, manifest, tail, &obstacle);
-        if (!obstacle)
+        GaRemoteOutcome outcome = {0};
+        const BlockNumber changed = ga_search_remotely(search, manifest, tail, &outcome);
+        if (outcome.done || BlockNumberIsValid(changed))
             return changed;
         if (search->nprobes == 0)
-            ereport(
-                ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                errmsg("cannot make \"%s\" resident: %s", RelationGetRelationName(search->index), obstacle));
-        if (ga_settings.mode == GA_MODE_REQUIRE)
-            ga_raise_required(obstacle);
+            ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                    errmsg("cannot make \"%s\" resident: %s", RelationGetRelationName(search->index),
+                           outcome.obstacle));
+        if (ga_settings.mode == GA_MODE_REQUIRE && outcome.obstacle)
+            ga_raise_required(outcome.obstacle);
     }
+    if (search->k_may_fall && search->k > GA_MAX_DEVICE_KEYS)
+        search->k = (uint32)Min(search->k, count_rows(manifest) + tail->rows + 1);
     return ga_search_locally(search, manifest);
 }
 
 /* No lock is held while the segments are read. If one is replaced meanwhile, the search starts again. */
-void ga_search(const GaSearch *search) {
+uint32 ga_search(const GaSearch *asked) {
+    GaSearch attempt = *asked, *search = &attempt;
     MemoryContext memory =
         AllocSetContextCreate(CurrentMemoryContext, "gpuagg search", ALLOCSET_DEFAULT_SIZES);
     MemoryContext outer = MemoryContextSwitchTo(memory);
@@ -69,6 +79,7 @@ void ga_search(const GaSearch *search) {
         if (BlockNumberIsValid(changed) && manifest.meta.serial == serial)
             ga_raise_corrupt(search->index, changed);
         serial = manifest.meta.serial;
+        attempt.k = asked->k;
         changed = search_segments(search, &manifest, &tail);
         if (!BlockNumberIsValid(changed)) {
             ga_search_tail(search, &tail);
@@ -77,4 +88,5 @@ void ga_search(const GaSearch *search) {
     }
     MemoryContextSwitchTo(outer);
     MemoryContextDelete(memory);
+    return attempt.k;
 }

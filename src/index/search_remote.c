@@ -46,23 +46,39 @@ static BlockNumber send_piece(GaConnection *connection, Relation index, const Ga
         return InvalidBlockNumber;
     }
     const BlockNumber changed =
-        ga_blob_read(index, blob, wanted->value, Min(blob->bytes - wanted->value, GA_EXCHANGE_BYTES),
-                     connection->segment + GA_EXCHANGE_OFFSET);
+        ga_blob_read(index, blob, wanted->value, Min(blob->bytes - wanted->value, GA_PIECE_BYTES),
+                     connection->segment + ga_piece_offset(wanted->value));
     if (!BlockNumberIsValid(changed))
         ga_send(connection, &(ga_message){.type = GA_MSG_BATCH});
     return changed;
 }
 
-BlockNumber ga_search_remotely(const GaSearch *search, const GaManifest *manifest, GaTail *tail,
-                               const char **obstacle) {
+/* A listing that has all the segments' keys is given room for the tail's, and for an end after those. */
+static void take_keys(GaSearch *search, const ga_search_request *head, const uint64 *keys, uint64 value,
+                      GaTail *tail) {
+    size_t count = (size_t)head->nprobes * head->k;
+    if (ga_search_is_listing(head)) {
+        count = Min(value, count);
+        search->k = (uint32)Min(head->k, count + tail->rows + 1);
+        for (size_t i = count; i < search->k; i++)
+            search->keys[i] = GA_NO_KEY;
+    } else if (value) {
+        *tail = (GaTail){0};
+    }
+    if (count > 0)
+        memcpy(search->keys, keys, count * sizeof *keys);
+}
+
+BlockNumber ga_search_remotely(GaSearch *search, const GaManifest *manifest, GaTail *tail,
+                               GaRemoteOutcome *outcome) {
     ga_search_request head = {.nblobs = manifest->count * GA_BLOBS_PER_SEGMENT,
                               .nprobes = search->nprobes,
                               .ntokens = search->ntokens,
-                              .k = search->k,
+                              .k = Min(search->k, GA_MOST_LISTED_KEYS),
                               .metric = search->metric,
                               .insists = search->nprobes == 0 || ga_settings.mode >= GA_MODE_FORCE};
     if (!ga_search_fits(&head)) {
-        *obstacle = "the index has too many segments; rebuild it with more maintenance_work_mem";
+        outcome->obstacle = "the index has too many segments; rebuild it with more maintenance_work_mem";
         return InvalidBlockNumber;
     }
     offer_tail(&head, search, tail);
@@ -84,13 +100,12 @@ BlockNumber ga_search_remotely(const GaSearch *search, const GaManifest *manifes
     }
     if (connection->failed && connection->failure.number == GA_DATA_ERROR)
         ga_raise_corrupt(search->index, manifest->meta.manifest.block);
+    outcome->done = !connection->failed && reply.value != GA_DECLINED;
     if (connection->failed)
-        *obstacle = connection->failure.text;
-    else if (search->nprobes > 0)
-        memcpy(search->keys, connection->segment + GA_EXCHANGE_OFFSET,
-               (size_t)search->nprobes * search->k * sizeof(uint64));
-    if (!connection->failed && reply.value)
-        *tail = (GaTail){0};
+        outcome->obstacle = connection->failure.text;
+    else if (outcome->done)
+        take_keys(search, &head, (const uint64 *)(connection->segment + GA_EXCHANGE_OFFSET), reply.value,
+                  tail);
     ga_release(connection);
     return InvalidBlockNumber;
 }

@@ -7,10 +7,13 @@
 #include "core/search/recent.h"
 
 typedef enum {
-    GA_TOKEN_SET,     /* of text, its trigrams; of an array, its elements that are not NULL */
-    GA_TOKEN_GRAMS,   /* a text's characters and their pairs */
-    GA_TOKEN_SEQUENCE /* those of the set, but in the value's order and with repeats */
+    GA_TOKEN_SET,      /* of text, its trigrams; of an array, its elements that are not NULL */
+    GA_TOKEN_GRAMS,    /* a text's characters and their pairs */
+    GA_TOKEN_SEQUENCE, /* those of the set, but in the value's order and with repeats */
+    GA_TOKEN_WORDS     /* a text's sequence, with GA_STARTS_WORD in the first trigram of each word */
 } GaTokenForm;
+
+#define GA_STARTS_WORD GA_BIT(24)
 
 /* It can be filled again and again, and grows in the memory context that it was made in. */
 typedef struct {

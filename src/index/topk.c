@@ -14,6 +14,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "index/heap_order.h"
 #include "index/lookups.h"
 
 #define MAX_K 10000
@@ -21,9 +22,6 @@
 /* Enough to keep a GPU busy, and few enough that it searches for one batch while the rows of another are
  * returned. */
 #define MOST_LOOKUPS 2560
-
-/* Below a position, for sorting: which of a batch's keys it came from. */
-#define PLACE_BITS 24
 
 typedef struct {
     uint32 grade;
@@ -93,40 +91,21 @@ static void keep_best(Lookup *lookup, uint32 k) {
     lookup->nmatches = Min(lookup->nmatches + lookup->nfound, k);
 }
 
-/* A radix sort, since comparing takes longer than everything else that is done for a key. */
-static uint64 *sort_by_position(uint64 *words, uint32 count) {
-    uint64 *spare = palloc(count * sizeof *spare), differing = 0;
-    for (uint32 i = 0; i < count; i++)
-        differing |= words[i] ^ words[0];
-    for (int shift = PLACE_BITS; shift < 64 && differing >> shift; shift += 8) {
-        uint32 starts[257] = {0};
-        for (uint32 i = 0; i < count; i++)
-            starts[(uint8)(words[i] >> shift) + 1]++;
-        for (int digit = 0; digit < 256; digit++)
-            starts[digit + 1] += starts[digit];
-        for (uint32 i = 0; i < count; i++)
-            spare[starts[(uint8)(words[i] >> shift)]++] = words[i];
-        uint64 *sorted = spare;
-        spare = words;
-        words = sorted;
-    }
-    return words;
-}
-
-/* The table is visited in order of position, so each page is fetched once. */
+/* The table is visited in order of position, so each page is fetched once. A key's place stands in for its
+ * grade. */
 static ItemPointerData *visible_tids(const Call *call, Relation leaf, const uint64 *keys, uint32 nkeys) {
     uint64 *sorted = palloc(nkeys * sizeof *sorted), *positions = palloc(nkeys * sizeof *positions);
     ItemPointerData *tids = palloc0(nkeys * sizeof *tids), *in_order = palloc(nkeys * sizeof *in_order);
     uint32 count = 0;
     for (uint32 i = 0; i < nkeys; i++)
         if (keys[i] != GA_NO_KEY)
-            sorted[count++] = ga_key_position(keys[i]) << PLACE_BITS | i;
-    sorted = sort_by_position(sorted, count);
+            sorted[count++] = ga_key(i, ga_key_position(keys[i]));
+    sorted = ga_sort_by_position(sorted, palloc(count * sizeof *sorted), count);
     for (uint32 i = 0; i < count; i++)
-        positions[i] = sorted[i] >> PLACE_BITS;
+        positions[i] = ga_key_position(sorted[i]);
     ga_find_visible(&call->access, leaf, positions, count, in_order);
     for (uint32 i = 0; i < count; i++)
-        tids[sorted[i] % GA_BIT(PLACE_BITS)] = in_order[i];
+        tids[ga_key_grade(sorted[i])] = in_order[i];
     return tids;
 }
 

@@ -93,6 +93,7 @@ void ga_add_trigrams(GaTokens *tokens, const char *text, size_t bytes) {
         learn_ascii();
     for (const char *at = text, *end = text + bytes; at < end;) {
         const char *word = at;
+        const uint32 first = tokens->count;
         bool needs_locale = false;
         for (size_t step; at < end && (step = word_character_bytes(at, end)) > 0; at += step)
             needs_locale |= folded[(uint8)*at] == NEEDS_LOCALE;
@@ -100,6 +101,8 @@ void ga_add_trigrams(GaTokens *tokens, const char *text, size_t bytes) {
             ga_add_word(tokens, word, (size_t)(at - word), true, true);
         else if (at > word)
             add_ascii_word(tokens, word, at);
+        if (tokens->form == GA_TOKEN_WORDS && tokens->count > first)
+            tokens->items[first] |= GA_STARTS_WORD;
         if (at < end)
             at += IS_HIGHBIT_SET(*at) ? character_bytes(at, end) : 1;
     }

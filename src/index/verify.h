@@ -3,20 +3,27 @@
 #ifndef GA_VERIFY_H
 #define GA_VERIFY_H
 
-#include "index/handler.h"
-
-#include "core/search/key.h"
+#include "index/operators.h"
 
 typedef struct GaVerifier GaVerifier;
 
 GaVerifier *ga_verifier_create(IndexScanDesc scan);
-void ga_verifier_reset(GaVerifier *verifier);
 void ga_verifier_free(GaVerifier *verifier);
 
-/* Takes the search's keys in order, and lastly GA_NO_KEY. */
-void ga_verifier_add(GaVerifier *verifier, ga_metric metric, uint64 bound);
+/* How many rows are wanted, or 0 if that is not known, affects only the speed. */
+void ga_verifier_start(GaVerifier *verifier, uint64 wanted);
 
-/* Returns false if a later bound could still come first. The key is GA_NO_KEY after the last. */
-bool ga_verifier_take(GaVerifier *verifier, uint64 *key);
+/* After a take has failed, it is offered the search's next keys, and returns how many it took: at least one.
+ */
+uint32 ga_verifier_add(GaVerifier *verifier, const uint64 *bounds, uint32 count);
+
+/* The rows that are wanted need no bound from this grade on. GA_NO_GRADE if that is not known. */
+uint32 ga_verifier_enough(const GaVerifier *verifier);
+
+/*
+ * Is told the least grade of the bounds that it has not had, or GA_NO_GRADE. Returns false if one of those
+ * could still come first. The key is GA_NO_KEY after the last.
+ */
+bool ga_verifier_take(GaVerifier *verifier, uint32 to_come, uint64 *key);
 
 #endif

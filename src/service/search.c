@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "service/cache.h"
+#include "service/search_listing.h"
+#include "service/search_loading.h"
 #include "service/search_sharing.h"
 
 /* Loading an index takes far longer than searching it in the backend, so two must not keep evicting each
@@ -22,7 +24,7 @@ typedef struct {
     ga_search_request *request;
     ga_cached_blob **blobs; /* as in the request, while in use */
     ga_cached_blob *loading;
-    uint8_t *staging;
+    uint8_t *start;  /* of the image that is being loaded */
     uint32_t *pairs; /* the keys and then the values of a directory that is being hashed */
     ga_scratch scratch;
     bool whole; /* all of the index is going to be resident */
@@ -49,29 +51,8 @@ static void take_request(search *self) {
                    (uint64_t)probe->first_token + probe->ntokens <= head.ntokens);
 }
 
-static void receive_blob(search *self, uint32_t number, uint32_t bytes) {
-    self->staging = ga_new((size_t)bytes + GA_PACKET_REACH);
-    for (size_t at = 0; at < bytes; at += GA_EXCHANGE_BYTES) {
-        ga_message message = {.type = GA_MSG_WANTED, .number = number, .value = at};
-        ga_peer_send(self->peer, &message);
-        if (!ga_peer_receive(self->peer, &message))
-            ga_fail(GA_CANNOT_RUN, "the search was cancelled");
-        GA_REQUIRE(message.type == GA_MSG_BATCH);
-        memcpy(self->staging + at, ga_exchange_of(self->peer), GA_MIN(bytes - at, GA_EXCHANGE_BYTES));
-    }
-}
-
-static void examine_image(ga_cached_blob *blob, const uint8_t *image) {
-    if (!ga_image_is_sound(image, blob->blob.bytes))
-        ga_fail(GA_DATA_ERROR, "the index is damaged");
-    memcpy(&blob->header, image, sizeof blob->header);
-    const ga_segment segment = ga_segment_at(&blob->header, image, NULL);
-    blob->bands = ga_new(ga_band_count(&blob->header) * sizeof(ga_band));
-    ga_cut_bands(&segment, blob->bands);
-}
-
 static void hash_directory(search *self, ga_cached_blob *blob) {
-    const ga_directory_entry *directory = ga_segment_at(&blob->header, self->staging, NULL).directory;
+    const ga_directory_entry *directory = ga_segment_at(&blob->header, self->start, NULL).directory;
     const uint32_t count = blob->header.tokens;
     const size_t bytes = 2 * sizeof *self->pairs * count;
     self->pairs = ga_new(bytes + 1);
@@ -123,15 +104,12 @@ static void load_blob(search *self, uint32_t number, bool stays) {
     *blob = (ga_cached_blob){
         .device = self->device, .index = self->index, .blob = *wanted, .buffer.cached = stays};
     ga_buffer_allocate(self->device, &blob->buffer, bytes, false);
-    receive_blob(self, number, wanted->bytes);
-    if (number % GA_BLOBS_PER_SEGMENT == GA_BLOB_IMAGE)
-        examine_image(blob, self->staging);
+    ga_receive_blob(self->peer, blob, number, &self->start);
     if (has_room_to_hash(self, number, blob->header.tokens))
         hash_directory(self, blob);
-    self->device->driver.copy(blob->buffer.data, self->staging, bytes);
     self->device->driver.wait();
-    free(self->staging);
-    self->staging = NULL;
+    free(self->start);
+    self->start = NULL;
     ga_lock_exclusive(&ga_cache_lock);
     self->blobs[number] = stays ? ga_blobs_add(blob, self->started_at) : blob;
     self->loading = NULL;
@@ -289,12 +267,17 @@ static void search_in_parts(search *self) {
     memcpy(ga_exchange_of(self->peer), self->best, bytes);
 }
 
-static void run(void *argument) {
-    search *self = argument;
-    take_request(self);
+/* These return the last reply's value. */
+
+static uint64_t list_keys(search *self) {
+    if (!hold_whole_index(self))
+        return GA_DECLINED;
+    const ga_search_work work = work_on(self, 0, self->request->nblobs);
+    return ga_list_keys(&work);
+}
+
+static uint64_t find_keys(search *self) {
     const ga_search_request *request = self->request;
-    ga_peer_pin(self->peer, self->device);
-    self->started_at = ga_now();
     if (hold_whole_index(self)) {
         if (request->recent_rows > 0)
             hold_recent_rows(self);
@@ -306,9 +289,18 @@ static void run(void *argument) {
     } else {
         ga_fail(GA_NO_MEMORY, "the index does not fit in gpuagg.cache_size");
     }
-    self->device->searches += request->nprobes;
-    ga_peer_send(self->peer,
-                 &(ga_message){.type = GA_MSG_WANTED, .number = GA_NO_BLOB, .value = self->recent.rows > 0});
+    return self->recent.rows > 0;
+}
+
+static void run(void *argument) {
+    search *self = argument;
+    take_request(self);
+    ga_peer_pin(self->peer, self->device);
+    self->started_at = ga_now();
+    const uint64_t value = ga_search_is_listing(self->request) ? list_keys(self) : find_keys(self);
+    if (value != GA_DECLINED)
+        self->device->searches += self->request->nprobes;
+    ga_peer_send(self->peer, &(ga_message){.type = GA_MSG_WANTED, .number = GA_NO_BLOB, .value = value});
 }
 
 void ga_search_run(ga_peer *peer) {
@@ -326,7 +318,7 @@ void ga_search_run(ga_peer *peer) {
     ga_scratch_free(&self.scratch);
     free(self.pairs);
     free(self.best);
-    free(self.staging);
+    free(self.start);
     free(self.blobs);
     free(self.request);
     if (!succeeded)

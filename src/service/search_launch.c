@@ -7,10 +7,10 @@
 #define ITEMS_PER_BLOCK 16
 
 typedef struct {
-    const ga_search_work *work;
-    uint8_t *staging;
-    ga_scratch scratch;
-} launch;
+    ga_search_launch launch;
+    void (*body)(ga_search_launch *, void *);
+    void *argument;
+} launch_call;
 
 static int compare_bands(const void *left, const void *right) {
     const ga_band *a = left, *b = right;
@@ -28,7 +28,7 @@ static uint32_t count_bands(const ga_search_work *work) {
 }
 
 /* All that the kernel reads goes to the device in one copy. */
-static ga_search_args upload_arguments(launch *self) {
+ga_search_args ga_upload_search(ga_search_launch *self) {
     const ga_search_work *work = self->work;
     const uint32_t nsegments = work->nsegments, nbands = count_bands(work);
     const size_t probes_at = nsegments * sizeof(ga_segment),
@@ -62,12 +62,17 @@ static ga_search_args upload_arguments(launch *self) {
                             .recent = work->recent};
 }
 
+void ga_check_search_is_wanted(const ga_search_work *work) {
+    if (poll(&(struct pollfd){.fd = work->peer->socket, .events = POLLIN}, 1, 0) > 0)
+        ga_fail(GA_CANNOT_RUN, "the search was cancelled");
+}
+
 /* Returns how many parts each probe was cut into. Their findings are in the exchange. */
-static uint32_t run_kernel(launch *self) {
+static uint32_t run_kernel(ga_search_launch *self) {
     const ga_search_work *work = self->work;
     const ga_device_driver *driver = &work->device->driver;
     const uint32_t nprobes = work->nprobes;
-    ga_search_args args = upload_arguments(self);
+    ga_search_args args = ga_upload_search(self);
     const size_t worthwhile = GA_MIN(driver->search_blocks / nprobes,
                                      (args.nbands + (args.recent.rows > 0)) / driver->search_bands);
     args.parts = (uint32_t)GA_MAX(GA_MIN(worthwhile, ga_search_room(nprobes, args.k)), 1);
@@ -76,8 +81,7 @@ static uint32_t run_kernel(launch *self) {
     for (uint32_t done = 0; done < nprobes; done += args.nprobes) {
         if (done > 0) {
             driver->wait();
-            if (poll(&(struct pollfd){.fd = work->peer->socket, .events = POLLIN}, 1, 0) > 0)
-                ga_fail(GA_CANNOT_RUN, "the search was cancelled");
+            ga_check_search_is_wanted(work);
         }
         args.nprobes = GA_MIN(nprobes - done, driver->search_blocks * ITEMS_PER_BLOCK);
         driver->launch(args.metric == GA_METRIC_ALIGNED ? GA_KERNEL_align : GA_KERNEL_search, &args,
@@ -108,8 +112,7 @@ static void merge_parts(const ga_search_work *work, uint32_t parts) {
     work->device->postings += postings;
 }
 
-static void run(void *argument) {
-    launch *self = argument;
+static void run(ga_search_launch *self, void *unused) {
     ga_device *device = self->work->device;
     const uint64_t started_at = ga_now();
     const uint32_t parts = run_kernel(self);
@@ -120,13 +123,23 @@ static void run(void *argument) {
 }
 
 void ga_launch_search(const ga_search_work *work) {
-    launch self = {.work = work, .scratch.device = work->device};
+    ga_with_search_launch(work, run, NULL);
+}
+
+static void make_call(void *argument) {
+    launch_call *call = argument;
+    call->body(&call->launch, call->argument);
+}
+
+void ga_with_search_launch(const ga_search_work *work, void (*body)(ga_search_launch *, void *),
+                           void *argument) {
+    launch_call call = {{.work = work, .scratch.device = work->device}, body, argument};
     ga_message failure;
-    const bool succeeded = ga_try(run, &self, &failure);
+    const bool succeeded = ga_try(make_call, &call, &failure);
     if (!succeeded)
         work->device->driver.wait();
-    ga_scratch_free(&self.scratch);
-    free(self.staging);
+    ga_scratch_free(&call.launch.scratch);
+    free(call.launch.staging);
     if (!succeeded)
         ga_fail(failure.number, "%s", failure.text);
 }

@@ -22,4 +22,21 @@ static inline uint64_t *ga_exchange_of(const ga_peer *peer) {
 /* Leaves k keys for each probe in the peer's exchange. */
 void ga_launch_search(const ga_search_work *work);
 
+/* The memory that a launch takes. */
+typedef struct {
+    const ga_search_work *work;
+    uint8_t *staging;
+    ga_scratch scratch;
+} ga_search_launch;
+
+/* Calls the body with a new one, which is freed even if that fails. */
+void ga_with_search_launch(const ga_search_work *work, void (*body)(ga_search_launch *, void *),
+                           void *argument);
+
+/* Sets all but where the findings go, and the numbers of probes and parts. */
+ga_search_args ga_upload_search(ga_search_launch *self);
+
+/* Fails if the backend has cancelled. */
+void ga_check_search_is_wanted(const ga_search_work *work);
+
 #endif

@@ -71,10 +71,21 @@ static void search(const ga_segment *segment, uint32_t choices) {
     free(found);
 }
 
+static bool image_is_sound(const uint8_t *image, uint64_t bytes) {
+    const ga_segment_header *header = (const ga_segment_header *)image;
+    if (!ga_header_is_sound(header, bytes))
+        return false;
+    const ga_segment segment = ga_segment_at(header, image, NULL);
+    for (uint32_t t = 0; t < header->tokens; t++)
+        if (!ga_list_is_sound(&segment, &segment.directory[t], bytes))
+            return false;
+    return true;
+}
+
 /* Frees the image. */
 static void search_if_sound(uint8_t *image, size_t bytes, uint32_t choices) {
     const ga_segment_header *header = (const ga_segment_header *)image;
-    if (ga_image_is_sound(image, bytes) && ga_band_count(header) <= MOST_BANDS) {
+    if (image_is_sound(image, bytes) && ga_band_count(header) <= MOST_BANDS) {
         const ga_segment segment = ga_segment_at(header, image, NULL);
         search(&segment, choices);
     }

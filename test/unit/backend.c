@@ -56,8 +56,8 @@ static void send_piece(int socket, const test_search_request *search, const ga_m
     const corpus *segment = &search->segments[wanted->number / GA_BLOBS_PER_SEGMENT];
     const bool image = wanted->number % GA_BLOBS_PER_SEGMENT == GA_BLOB_IMAGE;
     const size_t left = (image ? segment->image_bytes : segment->dead_bytes) - wanted->value;
-    memcpy(memory + GA_EXCHANGE_OFFSET, (image ? segment->image : segment->dead) + wanted->value,
-           GA_MIN(left, GA_EXCHANGE_BYTES));
+    memcpy(memory + ga_piece_offset(wanted->value), (image ? segment->image : segment->dead) + wanted->value,
+           GA_MIN(left, GA_PIECE_BYTES));
     send(socket, &(ga_message){.type = GA_MSG_BATCH}, sizeof(ga_message), 0);
 }
 
@@ -93,6 +93,12 @@ const uint64_t *ask_service(const test_search_request *search, ga_message *failu
         evict_index();
     close(sockets[0]);
     close(sockets[1]);
-    const bool complete = failure->type == GA_MSG_WANTED && failure->value == (search->recent != NULL);
-    return complete ? (const uint64_t *)(memory + GA_EXCHANGE_OFFSET) : NULL;
+    uint64_t *keys = (uint64_t *)(memory + GA_EXCHANGE_OFFSET);
+    if (failure->type != GA_MSG_WANTED)
+        return NULL;
+    if (search->k <= GA_MAX_DEVICE_KEYS)
+        return failure->value == (search->recent != NULL) ? keys : NULL;
+    for (uint64_t i = failure->value; i < search->k; i++)
+        keys[i] = GA_NO_KEY;
+    return failure->value <= search->k ? keys : NULL;
 }

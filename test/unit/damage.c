@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "backend.h"
+#include "core/search/request.h"
 #include "fence.h"
 #include "unit.h"
 
@@ -62,6 +63,37 @@ static bool impossible_sizes_are_refused(void) {
     return true;
 }
 
+/* An image comes in pieces. This spoils the first skips after the start of each. */
+static bool damage_is_found_in_any_piece(void) {
+    corpus rows = draw_corpus(60000, 20, 0, 2);
+    corpus_encode(&rows, GA_CODEC(0, COPY, COPY));
+    const ga_segment segment = ga_segment_at((const ga_segment_header *)rows.image, rows.image, NULL);
+    EXPECT(rows.image_bytes > 2 * GA_PIECE_BYTES && search_damaged(&rows) == ANSWERED);
+    size_t pieces = 0;
+    for (uint32_t t = 0; t < segment.header.tokens; t++) {
+        const ga_list list = ga_segment_list(&segment, &segment.directory[t]);
+        if (list.count <= GA_PACKET_ROWS || (size_t)(list.packets - rows.image) < pieces * GA_PIECE_BYTES)
+            continue;
+        EXPECT(is_refused_with(&rows, &((const ga_skip *)list.packets)[-1].offset, list.bytes + 1));
+        pieces++;
+    }
+    EXPECT(pieces > 2);
+    corpus_free(&rows);
+    return true;
+}
+
+static bool a_skip_is_checked_with_the_piece_that_it_is_in(void) {
+    const ga_directory_entry entries[] = {{0, 2, (3 * GA_PACKET_ROWS + 1) << GA_CODEC_BITS}, {0, 48, 0}};
+    for (uint32_t bad = 2; bad <= 6; bad += 2) {
+        uint32_t words[12] = {99, 99, 20, 99, 20, 99, 20, 99, 99, 99, 99, 99};
+        words[bad]++;
+        for (uint32_t cut = 0; cut <= sizeof words; cut += 4)
+            EXPECT(ga_skips_are_sound(entries, (uint8_t *)words, 0, cut) == (cut <= bad * 4) &&
+                   ga_skips_are_sound(entries, (uint8_t *)words + cut, cut, sizeof words) == (cut > bad * 4));
+    }
+    return true;
+}
+
 /* Short runs of bytes, as often near the start, where the sizes are, as further on. */
 static void spoil(corpus *segment) {
     for (uint32_t runs = 1 + draw_below(3); runs > 0; runs--) {
@@ -112,6 +144,8 @@ void test_damage(void) {
         test_device->driver.release = fenced_free;
     }
     RUN(impossible_sizes_are_refused);
+    RUN(damage_is_found_in_any_piece);
+    RUN(a_skip_is_checked_with_the_piece_that_it_is_in);
     RUN(random_damage_is_refused_or_harmless);
     RUN(repeated_rows_are_harmless);
     test_device->driver = usual;

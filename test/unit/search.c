@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "backend.h"
+#include "core/search/request.h"
 #include "unit.h"
 
 #define MOST_PROBES 200
@@ -122,6 +123,36 @@ static bool work_can_be_divided_in_any_way(void) {
         test_device->driver.search_bands = 1;
         right &= finds(segments, COUNT_OF(segments), draw_probes(segments, cases[c].probes, 16),
                        cases[c].probes, cases[c].k);
+    }
+    test_device->driver = usual;
+    for (size_t s = 0; s < COUNT_OF(segments); s++)
+        corpus_free(&segments[s]);
+    return right;
+}
+
+/* With one block, the list is cut to k and the bound tightened between launches. */
+static bool more_keys_than_a_block_holds_are_listed(void) {
+    static const struct {
+        uint32_t blocks, k;
+    } cases[] = {{1, GA_MAX_DEVICE_KEYS + 1}, {1, 5000}, {64, 3000}, {1, GA_MOST_LISTED_KEYS}};
+    corpus segments[] = {draw_corpus(GA_BAND_ROWS + 500, 10, 100000, 2),
+                         draw_corpus(9000, 40, 0, 1),
+                         draw_corpus(5000, 6, 500000, 1 << 26),
+                         draw_corpus(1, 6, 20000, 1),
+                         draw_corpus(4000, 200, 30000, 3),
+                         draw_corpus(300, 9, 50000, 1)};
+    for (size_t s = 0; s < COUNT_OF(segments); s++) {
+        segments[s].rows[0].dead = true;
+        corpus_encode(&segments[s], GA_CODEC_AUTO);
+    }
+    const ga_device_driver usual = test_device->driver;
+    bool right = true;
+    for (size_t c = 0; c < COUNT_OF(cases); c++) {
+        test_probe probe = *draw_probes(&segments[c + 1], 1, 16);
+        if (c == 1)
+            probe.from = ga_key(GA_GRADE_UNRELATED / 10 * 9, 0), probe.to = ga_key(GA_GRADE_UNRELATED, 2000);
+        test_device->driver.search_blocks = cases[c].blocks;
+        right &= finds(segments, COUNT_OF(segments), &probe, 1, cases[c].k);
     }
     test_device->driver = usual;
     for (size_t s = 0; s < COUNT_OF(segments); s++)
@@ -272,6 +303,8 @@ static bool sequences_are_aligned(void) {
         for (uint32_t k = 3; k <= 300; k *= 100)
             EXPECT(
                 checked_search(&(test_search_request){&rows, probes, 1, 4, k, .metric = GA_METRIC_ALIGNED}));
+        EXPECT(
+            checked_search(&(test_search_request){&rows, probes, 1, 1, 2000, .metric = GA_METRIC_ALIGNED}));
         corpus_free(&rows);
     }
     return true;
@@ -389,10 +422,11 @@ static bool a_write_loads_only_its_own_row(void) {
 static bool requests_past_the_limits_are_refused(void) {
     corpus rows = draw_corpus(10, 4, 0, 1);
     corpus_encode(&rows, GA_CODEC_AUTO);
-    const test_probe *probe = draw_probes(&rows, 1, 4);
+    const test_probe *probe = draw_probes(&rows, 2, 4);
     const test_search_request requests[] = {
         {&rows, probe, 1, 1, 0, .metric = GA_METRIC_JACCARD},
-        {&rows, probe, 1, 1, GA_MAX_DEVICE_KEYS + 1, .metric = GA_METRIC_JACCARD},
+        {&rows, probe, 1, 1, GA_MOST_LISTED_KEYS + 1, .metric = GA_METRIC_JACCARD},
+        {&rows, probe, 1, 2, GA_MAX_DEVICE_KEYS + 1, .metric = GA_METRIC_JACCARD},
         {&rows, probe, 1, 1, 1, .metric = GA_METRICS},
         {&rows, probe, 0, 1, 1, .metric = GA_METRIC_JACCARD}};
     for (size_t r = 0; r < COUNT_OF(requests); r++) {
@@ -407,6 +441,7 @@ void test_search(void) {
     RUN(every_codec_gives_the_same_rows);
     RUN(segments_of_any_size_are_searched);
     RUN(work_can_be_divided_in_any_way);
+    RUN(more_keys_than_a_block_holds_are_listed);
     RUN(a_batch_answers_each_probe);
     RUN(counters_do_not_overflow);
     RUN(dead_rows_are_left_out);

@@ -218,6 +218,11 @@ GA_INLINE uint32_t ga_likeliest_band(const ga_search_args *args, uint32_t ntoken
     return low;
 }
 
+/* Outwards from the likeliest band, to either side in turn. `start` is that band's number plus all bands. */
+GA_INLINE ga_band ga_band_at_step(const ga_search_args *args, uint32_t start, uint32_t step) {
+    return args->bands[(step % 2 ? start - (step + 1) / 2 : start + step / 2) % args->nbands];
+}
+
 GA_INLINE void ga_hunt_probes(const ga_search_args *args, ga_worker *worker, bool aligned) {
     ga_search_local *local = (ga_search_local *)worker->local;
     for (uint32_t item; ga_next_item(worker, args->nprobes * args->parts, &item);) {
@@ -228,12 +233,9 @@ GA_INLINE void ga_hunt_probes(const ga_search_args *args, ga_worker *worker, boo
         if (worker->thread == 0)
             local->postings = local->ncandidates = 0;
 
-        /* Outwards from the likeliest band, to either side in turn. */
         const uint32_t start = ga_likeliest_band(args, hunt.ntokens) + args->nbands;
         for (uint32_t step = item % args->parts; step < args->nbands; step += args->parts)
-            ga_visit_band(&hunt, worker,
-                          args->bands[(step % 2 ? start - (step + 1) / 2 : start + step / 2) % args->nbands],
-                          aligned);
+            ga_visit_band(&hunt, worker, ga_band_at_step(args, start, step), aligned);
         if (args->recent.rows > 0 && item % args->parts == args->parts - 1)
             ga_search_recent(&hunt, worker);
 
@@ -258,6 +260,32 @@ GA_INLINE void ga_kernel_search(const ga_search_args *args, ga_worker *worker) {
 /* For GA_METRIC_ALIGNED. In one kernel, it would cost the other metrics registers. */
 GA_INLINE void ga_kernel_align(const ga_search_args *args, ga_worker *worker) {
     ga_hunt_probes(args, worker, true);
+}
+
+/* With so large a k, the candidates are never sorted and never overflow. */
+GA_INLINE void ga_kernel_list_keys(const ga_key_list_args *list, ga_worker *worker) {
+    const ga_search_args *args = &list->search;
+    ga_search_local *local = (ga_search_local *)worker->local;
+    ga_probe *probe = args->probes;
+    const uint32_t start = ga_likeliest_band(args, probe->ntokens) + args->nbands;
+    for (uint32_t item; ga_next_item(worker, list->nsteps, &item);) {
+        uint64_t *staged = list->staged + (size_t)item * list->band_rows;
+        ga_hunt hunt = {args,        local,    staged, probe,          args->tokens + probe->first_token,
+                        probe->from, list->to, 0,      probe->ntokens, 0};
+        if (worker->thread == 0)
+            local->ncandidates = 0;
+        ga_visit_band(&hunt, worker, ga_band_at_step(args, start, list->first_step + item),
+                      args->metric == GA_METRIC_ALIGNED);
+        if (hunt.postings)
+            ga_atomic_add(&list->totals->postings, hunt.postings);
+        const uint32_t count = ga_count_candidates(&hunt);
+        if (worker->thread == 0)
+            local->cutoff = list->listed + ga_fetch_add(&list->totals->keys, count);
+        ga_block_sync();
+        for (uint32_t i = worker->thread; i < count; i += GA_BLOCK_THREADS)
+            args->found[local->cutoff + i] = staged[i];
+        ga_block_sync();
+    }
 }
 
 #endif

@@ -24,6 +24,7 @@
 
 /* Greater than any key. It fills up a list that has fewer than were asked for. */
 #define GA_NO_KEY UINT64_MAX
+#define GA_NO_GRADE ((uint32_t)(GA_NO_KEY >> GA_POSITION_BITS))
 
 typedef enum {
     GA_METRIC_JACCARD,

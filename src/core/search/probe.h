@@ -5,7 +5,7 @@
 #include "core/search/recent.h"
 #include "core/search/segment.h"
 
-/* The most keys that a device finds for a probe at a time. More would not fit a block's local memory. */
+/* The most keys that the search kernel finds for a probe. More would not fit a block's local memory. */
 #define GA_MAX_DEVICE_KEYS 1024
 
 typedef struct {
@@ -45,6 +45,24 @@ typedef struct {
     uint32_t nbands, nprobes, parts, k, metric;
     ga_recent_view recent;
 } ga_search_args;
+
+typedef struct {
+    uint64_t keys, postings;
+} ga_key_list_totals;
+
+/*
+ * A block takes one band, and adds all its keys within the bound to search.found, in any order. There is one
+ * probe, and search.k is more than a band has rows.
+ */
+typedef struct {
+    ga_search_args search;
+    uint64_t to;                 /* in place of the probe's */
+    uint64_t listed;             /* the keys that are there already */
+    uint64_t *staged;            /* room for each block's keys */
+    ga_key_list_totals *totals;  /* of this launch */
+    uint32_t first_step, nsteps; /* through the bands, as ga_band_at_step takes them */
+    uint32_t band_rows;          /* the most that any has */
+} ga_key_list_args;
 
 /* The packets of one list that reach into the band. */
 typedef struct {

@@ -66,11 +66,15 @@ GA_INLINE uint32_t ga_shelves_bytes(const ga_segment_header *header) {
     return header->layout == GA_LAYOUT_SLOTS ? GA_SHELVES * sizeof(uint32_t) : 0;
 }
 
+GA_INLINE uint64_t ga_segment_positions_offset(const ga_segment_header *header) {
+    return sizeof *header + (header->tokens + UINT64_C(1)) * sizeof(ga_directory_entry) +
+           ga_fields_bytes(header->rows, header->length_bits);
+}
+
 /* Everything before the lists. */
 GA_INLINE uint64_t ga_segment_front_bytes(const ga_segment_header *header) {
-    return sizeof *header + (header->tokens + UINT64_C(1)) * sizeof(ga_directory_entry) +
-           ga_fields_bytes(header->rows, header->length_bits) +
-           ga_fields_bytes(header->rows, header->position_bits) + ga_shelves_bytes(header);
+    return ga_segment_positions_offset(header) + ga_fields_bytes(header->rows, header->position_bits) +
+           ga_shelves_bytes(header);
 }
 
 GA_INLINE ga_segment ga_segment_at(const ga_segment_header *header, const uint8_t *image,
@@ -153,30 +157,31 @@ GA_INLINE bool ga_header_is_sound(const ga_segment_header *header, uint64_t imag
            image_bytes <= GA_MAX_IMAGE_BYTES && ga_segment_front_bytes(header) <= image_bytes;
 }
 
-GA_INLINE bool ga_list_is_sound(const ga_segment *segment, const ga_directory_entry *entry,
-                                uint64_t image_bytes) {
+GA_INLINE bool ga_entry_is_sound(const ga_segment_header *header, const ga_directory_entry *entry,
+                                 uint64_t image_bytes) {
     const uint32_t count = entry->shape >> GA_CODEC_BITS;
-    if (count == 0 || (count > segment->header.rows && segment->header.layout == GA_LAYOUT_ROWS) ||
-        entry->offset > entry[1].offset ||
-        entry[1].offset > image_bytes - ga_segment_front_bytes(&segment->header) ||
-        ga_packets_offset(entry->offset, count) > entry[1].offset)
-        return false;
-    const ga_list list = ga_segment_list(segment, entry);
-    for (uint32_t s = 0; s < ga_skip_count(count); s++)
-        if (ga_list_skip(&list, s).offset > list.bytes)
+    return count > 0 && (count <= header->rows || header->layout != GA_LAYOUT_ROWS) &&
+           entry->offset <= entry[1].offset &&
+           entry[1].offset <= image_bytes - ga_segment_front_bytes(header) &&
+           ga_packets_offset(entry->offset, count) <= entry[1].offset;
+}
+
+/* Those of a sound entry's that lie in these bytes: the lists' from `from`, a multiple of 4, up to `end`. */
+GA_INLINE bool ga_skips_are_sound(const ga_directory_entry *entry, const uint8_t *bytes, uint32_t from,
+                                  uint32_t end) {
+    const uint32_t count = entry->shape >> GA_CODEC_BITS, packets = ga_packets_offset(entry->offset, count);
+    const uint32_t step = sizeof(ga_skip), first = packets - ga_skip_count(count) * step + sizeof(uint32_t);
+    for (uint32_t at = first + GA_ROUND_UP(from - GA_MIN(from, first), step); at < GA_MIN(packets, end);
+         at += step)
+        if (*(const uint32_t *)(bytes + (at - from)) > entry[1].offset - packets)
             return false;
     return true;
 }
 
-GA_INLINE bool ga_image_is_sound(const uint8_t *image, uint64_t bytes) {
-    const ga_segment_header *header = (const ga_segment_header *)image;
-    if (!ga_header_is_sound(header, bytes))
-        return false;
-    const ga_segment segment = ga_segment_at(header, image, NULL);
-    for (uint32_t t = 0; t < header->tokens; t++)
-        if (!ga_list_is_sound(&segment, &segment.directory[t], bytes))
-            return false;
-    return true;
+GA_INLINE bool ga_list_is_sound(const ga_segment *segment, const ga_directory_entry *entry,
+                                uint64_t image_bytes) {
+    return ga_entry_is_sound(&segment->header, entry, image_bytes) &&
+           ga_skips_are_sound(entry, segment->lists, 0, UINT32_MAX);
 }
 
 #endif
