@@ -41,6 +41,22 @@ class Words(SimilarityTest):
                 self.db.set({f"pg_trgm.{setting}_similarity_threshold": threshold})
                 self.assert_searches(f"SELECT id FROM t WHERE name {operator} {probe} ORDER BY 1")
 
+    def test_the_scan_spares_a_threshold_its_recheck(self):
+        """Only rows that are right at the threshold, or very long, are left to the executor."""
+        self.db.run("INSERT INTO t VALUES (0, repeat('-', 70000) || 'Mari Olsen')")
+        self.db.run("INSERT INTO t VALUES (-1, 'Mari Bergen Holmer Olsen' || repeat('-', 70000))")
+        for setting, operator in (("word", "%>"), ("strict_word", "%>>")):
+            self.db.set({f"pg_trgm.{setting}_similarity_threshold": 0.71})
+            sql = f"SELECT id FROM t WHERE name {operator} {PROBE}"
+            self.assertIn(("0",), self.assert_searches(f"{sql} ORDER BY 1").rows)
+            for other in ("enable_bitmapscan", "enable_indexscan"):
+                use_index(self.db, SERVICE)
+                self.db.set({other: "off"})
+                self.assertEqual(self.scan_node(sql)["Rows Removed by Index Recheck"], 1)
+            for threshold in (0.5, 0.5000001, 0.49999999):
+                self.db.set({f"pg_trgm.{setting}_similarity_threshold": threshold})
+                self.assert_searches(f"{sql} ORDER BY 1")
+
     def test_a_threshold_ends_the_ordered_scan(self):
         sql = f"SELECT id, name <->> {PROBE} FROM t WHERE {PROBE} <% name ORDER BY 2, 1 LIMIT 900"
         self.assertTrue(self.assert_searches(sql).rows)
@@ -183,6 +199,16 @@ class Arrays(SimilarityTest):
                 float4(float(contains)), float4(1 - float4(len(a & b) / len(b))) if b else 0
             )
             self.assertEqual(contains, contained)
+
+    def test_null_elements_are_in_no_array(self):
+        self.db.run(
+            "CREATE TABLE t (id, tags) AS "
+            "VALUES (1, '{1}'::int[]), (2, '{1,NULL}'), (3, '{NULL}'), (4, '{}'), (5, '{{1},{2}}')",
+            "CREATE INDEX ON t USING gpuagg (tags)",
+        )
+        for probe in ("{1}", "{1,NULL}", "{NULL}", "{}"):
+            for condition in ("@>", "<@", "&&", "@> '{1}' AND tags @>", "&& '{2}' AND tags @>"):
+                self.assert_searches(f"SELECT id FROM t WHERE tags {condition} '{probe}' ORDER BY 1")
 
     def test_a_constant_past_the_limit_fails_only_a_search(self):
         self.create_arrays("int4", 5)

@@ -34,6 +34,7 @@
 typedef struct {
     const LimitState *limit;
     uint32 extra_rows;
+    Relation table; /* if every row that the scan finds will be fetched from it */
 } Above;
 
 struct GaScanLink {
@@ -82,6 +83,10 @@ uint64 ga_rows_wanted(const GaScanLink *link) {
         return 0;
     const uint64 wanted = (uint64)limit->count + (uint64)limit->offset;
     return wanted < GA_MAX_DEVICE_KEYS ? Min(wanted + link->above.extra_rows, GA_MAX_DEVICE_KEYS) : wanted;
+}
+
+Relation ga_table_to_fetch(const GaScanLink *link) {
+    return link ? link->above.table : NULL;
 }
 
 /* Returns false if no key is left. A comparison with NULL lets no row pass. */
@@ -255,6 +260,7 @@ static void link_scan(GaScanLink fields, Above above) {
     MemoryContext outer = MemoryContextSwitchTo(fields.node->ps.state->es_query_cxt);
     GaScanLink *link = palloc(sizeof *link);
     *link = fields;
+    link->above.table = above.table;
     link->cleanup = (MemoryContextCallback){.func = forget_link, .arg = link};
     dlist_push_head(&links, &link->among_all);
     MemoryContextRegisterResetCallback(CurrentMemoryContext, &link->cleanup);
@@ -270,6 +276,10 @@ static bool is_ours(Relation index) {
 
 static bool visit(PlanState *node, void *outer) {
     Above above = *(const Above *)outer;
+    if (IsA(node, IndexScanState) || IsA(node, BitmapHeapScanState))
+        above.table = ((ScanState *)node)->ss_currentRelation;
+    else if (IsA(node, BitmapAndState))
+        above.table = NULL;
     if (IsA(node, IndexScanState) && is_ours(((IndexScanState *)node)->iss_RelationDesc))
         link_scan(LINK_OF((IndexScanState *)node, iss_), above);
     if (IsA(node, BitmapIndexScanState) && is_ours(((BitmapIndexScanState *)node)->biss_RelationDesc))

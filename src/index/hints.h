@@ -19,6 +19,9 @@ GaScanLink *ga_find_link(IndexScanDesc scan);
 /* How many rows the LIMIT above the scan now wants, or 0 if that is not known. */
 uint64 ga_rows_wanted(const GaScanLink *link);
 
+/* The table, if the plan is known to fetch every row that the scan finds. Otherwise NULL. */
+Relation ga_table_to_fetch(const GaScanLink *link);
+
 /* A scan's search, for one probe. It may be done for fewer than k keys, and returns for how many. */
 uint32 ga_search_for_scan(GaScanLink *link, const GaSearch *search);
 

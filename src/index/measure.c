@@ -22,8 +22,9 @@ struct GaMeasurer {
     GaPrefetcher *prefetcher;
 
     GaMeasuring task;
-    MemoryContext prepared; /* holds one of these two */
-    GaEdits *edits;
+    MemoryContext prepared; /* holds the rest */
+    const text *probe;
+    GaEdits *edits; /* or: */
     GaWords *words;
 };
 
@@ -53,13 +54,16 @@ void ga_measurer_start(GaMeasurer *measurer, const GaMeasuring *task) {
     MemoryContextReset(measurer->prepared);
     MemoryContext outer = MemoryContextSwitchTo(measurer->prepared);
     measurer->task = *task;
+    measurer->probe = DatumGetTextPP(task->probe);
     measurer->edits = NULL;
     measurer->words = NULL;
     if (task->strategy == GA_STRATEGY_EDITS) {
         measurer->edits = ga_edits_create(measurer->prepared);
-        ga_edits_set_probe(measurer->edits, task->probe);
+        ga_edits_set_probe(measurer->edits, measurer->probe);
     } else {
-        measurer->words = ga_words_create(task->probe, task->strategy == GA_STRATEGY_STRICT_WORD_DISTANCE);
+        measurer->words =
+            ga_words_create(measurer->probe, task->strategy == GA_STRATEGY_STRICT_WORD_DISTANCE ||
+                                                 task->strategy == GA_STRATEGY_STRICT_WORD);
     }
     MemoryContextSwitchTo(outer);
 }
@@ -83,9 +87,8 @@ TupleTableSlot *ga_measurer_fetch(GaMeasurer *measurer, uint64 position, Datum *
 
 static uint32 grade_of(GaMeasurer *measurer, const text *value, uint32 limit) {
     if (measurer->edits)
-        return ga_too_long_for_edits(value, measurer->task.probe)
-                   ? GA_NO_GRADE
-                   : ga_count_edits(measurer->edits, value, limit);
+        return ga_too_long_for_edits(value, measurer->probe) ? GA_NO_GRADE
+                                                             : ga_count_edits(measurer->edits, value, limit);
     if (VARSIZE_ANY(value) > GA_MOST_WORD_ROW_BYTES)
         return GA_NO_GRADE;
     return ga_distance_grade(GA_METRIC_CONTAINS, 1 - ga_word_similarity(measurer->words, value));

@@ -9,8 +9,8 @@
 typedef struct {
     Relation table, index;
     Snapshot snapshot;
-    int strategy;      /* edit distance, or one of the two word distances */
-    const text *probe; /* detoasted */
+    int strategy; /* edit distance, or one of word similarity's */
+    Datum probe;
 } GaMeasuring;
 
 typedef struct GaMeasurer GaMeasurer;

@@ -69,7 +69,7 @@ void gpuagg_measure_main(dsm_segment *segment, shm_toc *contents) {
              index = index_open(shared->index, AccessShareLock);
     GaMeasurer *measurer = ga_measurer_create(table, index);
     ga_measurer_start(measurer, &(GaMeasuring){table, index, GetActiveSnapshot(), shared->strategy,
-                                               shm_toc_lookup(contents, KEY_PROBE, false)});
+                                               PointerGetDatum(shm_toc_lookup(contents, KEY_PROBE, false))});
     while (!pg_atomic_read_u32(&shared->sorted))
         ConditionVariableSleep(&shared->were_sorted, PG_WAIT_EXTENSION);
     ConditionVariableCancelSleep();
@@ -83,8 +83,9 @@ void gpuagg_measure_main(dsm_segment *segment, shm_toc *contents) {
 
 /* All but the keys is filled in. */
 static Shared *share_task(ParallelContext *context, const GaMeasuring *task, uint32 count, uint32 limit) {
+    const text *probe = DatumGetTextPP(task->probe);
     const size_t bytes[KEYS] = {[KEY_SHARED] = sizeof(Shared) + count * sizeof(uint64),
-                                [KEY_PROBE] = VARSIZE_ANY(task->probe),
+                                [KEY_PROBE] = VARSIZE_ANY(probe),
                                 [KEY_USAGE] = context->nworkers * sizeof(BufferUsage)};
     void *parts[KEYS];
     shm_toc_estimate_keys(&context->estimator, KEYS);
@@ -93,7 +94,7 @@ static Shared *share_task(ParallelContext *context, const GaMeasuring *task, uin
     InitializeParallelDSM(context);
     for (int key = 0; key < KEYS; key++)
         shm_toc_insert(context->toc, key, parts[key] = shm_toc_allocate(context->toc, bytes[key]));
-    memcpy(parts[KEY_PROBE], task->probe, bytes[KEY_PROBE]);
+    memcpy(parts[KEY_PROBE], probe, bytes[KEY_PROBE]);
     memset(parts[KEY_USAGE], 0, bytes[KEY_USAGE]);
     Shared *shared = parts[KEY_SHARED];
     *shared =

@@ -1,5 +1,7 @@
 #include "index/operators.h"
 
+#include "catalog/pg_type.h"
+#include "utils/array.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -57,8 +59,17 @@ static uint32 grade_at(double similarity) {
 static void apply_threshold(GaQuery *query, int strategy) {
     const double threshold = strtod(GetConfigOption(ga_operator(strategy)->threshold, false, false), NULL);
     query->last_grade = grade_at(threshold - THRESHOLD_SLACK);
+    query->doubtful_distance = grade_at(threshold + THRESHOLD_SLACK);
     if (strategy == GA_STRATEGY_SIMILAR)
-        query->doubtful_grade = grade_at(threshold + THRESHOLD_SLACK);
+        query->doubtful_grade = query->doubtful_distance;
+}
+
+/* Integers are their own tokens. A NULL element has none, and is contained in no array. */
+static bool tokens_decide(Relation index, int strategy, Datum argument) {
+    if (index->rd_opcintype[0] == TEXTARRAYOID)
+        return false;
+    return strategy == GA_STRATEGY_INTERSECTS ||
+           (strategy == GA_STRATEGY_CONTAINS && !array_contains_nulls(DatumGetArrayTypeP(argument)));
 }
 
 /* A nondeterministic collation can call texts equal that have no trigram in common. */
@@ -93,6 +104,8 @@ void ga_read_query(GaQuery *query, Relation index, int strategy, Datum argument)
                 errdetail("It has %u, and the limit is %d.", query->tokens.count, GA_MAX_ALIGNED_TOKENS));
     if (op->role == GA_ROLE_THRESHOLD)
         apply_threshold(query, strategy);
+    if (tokens_decide(index, strategy, argument))
+        query->doubtful_grade = GA_NO_GRADE;
 
     /* Every row contains a probe without trigrams, but to pg_trgm none has a word like it. */
     if ((op->role == GA_ROLE_THRESHOLD || op->role == GA_ROLE_BOUND) && op->metric == GA_METRIC_CONTAINS &&

@@ -31,8 +31,9 @@ const GaOperator *ga_operator(int strategy);
 typedef struct {
     GaTokens tokens;
     ga_metric metric;
-    uint32 last_grade;     /* no row beyond it meets a condition */
-    uint32 doubtful_grade; /* rows from here on may not meet it either */
+    uint32 last_grade;        /* no row beyond it meets a condition */
+    uint32 doubtful_grade;    /* rows from here on may not meet it either */
+    uint32 doubtful_distance; /* for a threshold: the same, of the operator's own distance */
 } GaQuery;
 
 /* Fills a query whose tokens have been created. The argument is not NULL. */

@@ -17,10 +17,10 @@
 /* In units of cpu_operator_cost: one search, each row of the index in it, and each key that it returns. */
 #define SEARCH_COST 1000
 #define ROW_COST 0.04
-#define KEY_COST 10
+#define KEY_COST 4
 
-/* A large batch of keys is read from the index's pages, which takes as long as this many searches. */
-#define LARGE_BATCH_FACTOR 20
+/* Few rows can be passed over for a large batch of keys, so it takes as long as this many searches. */
+#define LARGE_BATCH_FACTOR 4
 
 /* Whether one of the path's conditions ends a search for this distance. */
 static bool is_bounded(const IndexPath *path, const OpExpr *distance) {
@@ -67,7 +67,8 @@ void ga_cost_estimate(PlannerInfo *root, IndexPath *path, double loop_count, Cos
     generic.numIndexTuples = Min(generic.numIndexTuples, clamp_row_est(share * path->indexinfo->tuples));
     generic.indexSelectivity = Min(generic.indexSelectivity, share);
     const Cost search = (SEARCH_COST + ROW_COST * path->indexinfo->tuples) * cpu_operator_cost;
-    const double keys = generic.numIndexTuples, large_batches = keys / ga_most_keys();
+    const double keys = generic.numIndexTuples,
+                 large_batches = keys / Min(ga_most_keys(), GA_MOST_LISTED_KEYS);
     *startup_cost = generic.indexStartupCost + search;
     *total_cost = *startup_cost + keys * (cpu_index_tuple_cost + KEY_COST * cpu_operator_cost) +
                   large_batches * LARGE_BATCH_FACTOR * search;

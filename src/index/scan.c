@@ -3,14 +3,17 @@
 
 #include "access/relscan.h"
 #include "pgstat.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "index/hints.h"
+#include "index/measure.h"
 #include "index/operators.h"
 #include "index/search.h"
 #include "index/verify.h"
 
 #define DEFAULT_KEYS 64
+#define SIFTED_AT_ONCE 64
 
 /* Where the search gives only bounds, many rows are verified for each that is returned. */
 #define KEYS_PER_WORD_ROW 16
@@ -19,11 +22,13 @@
 typedef struct {
     GaScanLink *link;
     GaVerifier *verifier;
+    GaMeasurer *sieve;
     GaQuery query, other;
     ga_probe probe;
-    bool started, exhausted, null_probe, bounds_only;
+    bool started, exhausted, null_probe, bounds_only, sifts;
     uint32 doubtful_grade; /* rows from this grade on may fail the scan's conditions */
     uint64 *keys;
+    uint32 sifted;         /* the keys before this one */
     uint32 k, nkeys, next; /* the last search was for k, and found so many */
 } GaScan;
 
@@ -53,6 +58,8 @@ void ga_end_scan(IndexScanDesc scan) {
     pfree(self->other.tokens.items);
     if (self->verifier)
         ga_verifier_free(self->verifier);
+    if (self->sieve)
+        ga_measurer_free(self->sieve);
     pfree(self->keys);
     pfree(self);
     pfree(scan->xs_orderbyvals);
@@ -116,6 +123,26 @@ static void read_keys(IndexScanDesc scan) {
     }
 }
 
+/* The scan computes word similarity in a fraction of the time that the executor's recheck would take. */
+static bool start_sifting(IndexScanDesc scan) {
+    GaScan *self = scan->opaque;
+    const ScanKeyData *key = scan->keyData;
+    Relation table = ga_table_to_fetch(self->link);
+    if (!table || scan->numberOfOrderBys > 0 || scan->numberOfKeys != 1 ||
+        !IsMVCCSnapshot(scan->xs_snapshot) ||
+        (key->sk_strategy != GA_STRATEGY_WORD && key->sk_strategy != GA_STRATEGY_STRICT_WORD))
+        return false;
+    if (!self->sieve) {
+        MemoryContext outer = MemoryContextSwitchTo(GetMemoryChunkContext(scan));
+        self->sieve = ga_measurer_create(table, scan->indexRelation);
+        MemoryContextSwitchTo(outer);
+    }
+    ga_measurer_start(self->sieve, &(GaMeasuring){table, scan->indexRelation, scan->xs_snapshot,
+                                                  key->sk_strategy, key->sk_argument});
+    self->doubtful_grade = self->query.doubtful_distance;
+    return true;
+}
+
 /* With no probe, every row is as far. */
 static void start(IndexScanDesc scan) {
     GaScan *self = scan->opaque;
@@ -141,6 +168,7 @@ static void start(IndexScanDesc scan) {
         read_keys(scan);
     if (self->bounds_only)
         ga_verifier_start(self->verifier, ga_rows_wanted(self->link));
+    self->sifts = !self->exhausted && start_sifting(scan);
     self->started = true;
 }
 
@@ -183,7 +211,7 @@ static void fetch_batch(IndexScanDesc scan, uint32 enough) {
                                                          .probes = &probe,
                                                          .tokens = self->query.tokens.items,
                                                          .keys = self->keys});
-    self->next = 0;
+    self->next = self->sifted = 0;
     self->nkeys = self->k;
     while (self->nkeys > 0 && self->keys[self->nkeys - 1] == GA_NO_KEY)
         self->nkeys--;
@@ -192,11 +220,27 @@ static void fetch_batch(IndexScanDesc scan, uint32 enough) {
     self->exhausted = !full && probe.to == self->probe.to;
 }
 
-static uint64 next_found(IndexScanDesc scan) {
-    GaScan *self = scan->opaque;
+static bool has_next(IndexScanDesc scan) {
+    const GaScan *self = scan->opaque;
     if (self->next == self->nkeys && !self->exhausted)
         fetch_batch(scan, GA_NO_GRADE);
-    return self->next < self->nkeys ? self->keys[self->next++] : GA_NO_KEY;
+    return self->next < self->nkeys;
+}
+
+/* Its grade is that of the row's distance. A row that could not be measured is left to the recheck. */
+static uint64 next_sifted(IndexScanDesc scan) {
+    GaScan *self = scan->opaque;
+    while (has_next(scan)) {
+        if (self->next == self->sifted) {
+            self->sifted = Min(self->next + SIFTED_AT_ONCE, self->nkeys);
+            ga_measure_rows(self->sieve, self->keys + self->next, self->sifted - self->next, GA_NO_GRADE);
+        }
+        const uint64 key = self->keys[self->next++];
+        if (ga_key_grade(key) <= self->query.last_grade ||
+            (ga_key_grade(key) == GA_NO_GRADE && key != GA_NO_KEY))
+            return key;
+    }
+    return GA_NO_KEY;
 }
 
 /* No key that is still to come is less. */
@@ -222,7 +266,11 @@ static uint64 next_key(IndexScanDesc scan) {
     GaScan *self = scan->opaque;
     if (!self->started)
         start(scan);
-    return self->bounds_only ? next_verified(scan) : next_found(scan);
+    if (self->bounds_only)
+        return next_verified(scan);
+    if (self->sifts)
+        return next_sifted(scan);
+    return has_next(scan) ? self->keys[self->next++] : GA_NO_KEY;
 }
 
 static void set_distance(IndexScanDesc scan, uint32 grade) {

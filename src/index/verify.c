@@ -84,9 +84,8 @@ void ga_verifier_start(GaVerifier *verifier, uint64 wanted) {
     IndexScanDesc scan = verifier->scan;
     MemoryContextReset(verifier->memory);
     MemoryContext outer = MemoryContextSwitchTo(verifier->memory);
-    verifier->task =
-        (GaMeasuring){scan->heapRelation, scan->indexRelation, scan->xs_snapshot,
-                      scan->orderByData->sk_strategy, DatumGetTextPP(scan->orderByData->sk_argument)};
+    verifier->task = (GaMeasuring){scan->heapRelation, scan->indexRelation, scan->xs_snapshot,
+                                   scan->orderByData->sk_strategy, scan->orderByData->sk_argument};
     ga_measurer_start(verifier->measurer, &verifier->task);
     pairingheap_reset(verifier->waiting);
     verifier->verified = verifier->taken = 0;
