@@ -47,6 +47,28 @@ class Costs(ClusterTest):
         self.assertIn("Bitmap Heap Scan", str(self.db.explain(sql, "COSTS")))
         self.assertEqual(self.choice(sql), "PostgreSQL")
 
+    def test_small_query_is_offloaded_only_where_its_table_has_been_used(self):
+        sql = "SELECT k, sum(id) FROM sales WHERE customer < 20 GROUP BY 1"
+        self.prewarm()
+        self.assertEqual(self.choice(sql), "table")
+        self.assertEqual(self.choice("SELECT sum(k) FROM sales WHERE id < 10"), "PostgreSQL")
+        self.assertEqual(self.assert_offloads(sql, mode="auto")["Resident Rows"], ROWS)
+        self.assertEqual(gpuagg_nodes(self.connect().explain(sql, "COSTS")), [])
+        self.db.run("SELECT gpuagg_evict('sales')")
+        self.assertEqual(self.choice(sql), "PostgreSQL")
+
+    def test_nested_loop_pays_for_each_page_that_it_returns_to(self):
+        self.db.run(
+            "CREATE TABLE few AS SELECT generate_series(1, 300) customer",
+            "ANALYZE few",
+            "SET random_page_cost = 1; SET enable_hashjoin = off; SET enable_mergejoin = off",
+        )
+        sql = "SELECT k, count(*) FROM few JOIN sales USING (customer) GROUP BY 1"
+        self.assertEqual(self.choice(sql), "table")
+        self.assertEqual(
+            self.choice(sql.replace("USING (customer)", "ON id = few.customer")), "PostgreSQL"
+        )
+
     def test_groups_that_an_index_gives_in_order_are_not_sorted(self):
         self.prewarm()
         sql = "SELECT id, sum(k) FROM sales GROUP BY 1"

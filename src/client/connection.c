@@ -230,14 +230,17 @@ static void start_service_and_connect(GaConnection *connection) {
     }
 }
 
+bool ga_is_connected(void) {
+    return idle.socket >= 0 && !TimestampDifferenceExceeds(idle_since, GetCurrentTimestamp(), GA_IDLE_MS / 2);
+}
+
 GaConnection *ga_connect(bool start_service) {
     GaConnection *connection = palloc0(sizeof *connection);
     connection->socket = -1;
     connection->cleanup = (MemoryContextCallback){.func = disconnect_on_reset, .arg = connection};
     MemoryContextRegisterResetCallback(CurrentMemoryContext, &connection->cleanup);
 
-    if (idle.socket >= 0 && (TimestampDifferenceExceeds(idle_since, GetCurrentTimestamp(), GA_IDLE_MS / 2) ||
-                             !tell(&idle, GA_MSG_WAKE)))
+    if (!ga_is_connected() || !tell(&idle, GA_MSG_WAKE))
         ga_disconnect(&idle);
     if (idle.socket >= 0)
         move_connection(connection, &idle);

@@ -24,6 +24,9 @@ typedef struct GaConnection {
 /* It lives in the current memory context, and is closed when that goes. */
 GaConnection *ga_connect(bool start_service);
 
+/* Whether ga_connect would have one at hand. */
+bool ga_is_connected(void);
+
 /* Keeps the connection for this backend's next query, unless it has failed. No reply may be outstanding. */
 void ga_release(GaConnection *connection);
 

@@ -22,6 +22,18 @@
 /* Of a word of the visibility map. The others are the all-frozen bits. */
 #define ALL_VISIBLE_BITS UINT64CONST(0x5555555555555555)
 
+#define FAMILIAR_TABLES 251
+
+static Oid familiar[FAMILIAR_TABLES];
+
+bool ga_is_familiar(Oid table) {
+    return familiar[table % FAMILIAR_TABLES] == table;
+}
+
+void ga_forget_familiar(Oid table) {
+    familiar[table % FAMILIAR_TABLES] = InvalidOid;
+}
+
 const char *ga_residency_obstacle(Relation table, Snapshot snapshot) {
     if (!ga_settings.residency)
         return "gpuagg.residency is off";
@@ -149,6 +161,7 @@ static XLogRecPtr copy_map_page(Relation table, BlockNumber block, char *map) {
 
 void ga_request_residency(ga_request *request, Relation table, const GaFeedSpec *feed, BlockNumber nblocks) {
     describe_table(request, table, feed);
+    familiar[request->table.relation % FAMILIAR_TABLES] = request->table.relation;
     request->horizon = RecoveryInProgress() ? GetXLogReplayRecPtr(NULL) : GetXLogInsertRecPtr();
 
     char map[BLCKSZ] = {0};

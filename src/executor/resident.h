@@ -38,6 +38,10 @@ ga_column_key ga_column_key_of(Relation table, AttrNumber attnum, bool presence_
 /* Completes a request with the table's keys and a copy of its visibility map. Take the snapshot first. */
 void ga_request_residency(ga_request *request, Relation table, const GaFeedSpec *feed, BlockNumber nblocks);
 
+/* Whether this session has asked for the table's resident columns since it last forgot it. It may say no. */
+bool ga_is_familiar(Oid table);
+void ga_forget_familiar(Oid table);
+
 /* For the planner: about how many blocks have all these columns resident, and on which device. */
 uint64 ga_probe_resident(Relation table, const GaFeedSpec *feed, int *device);
 

@@ -16,6 +16,12 @@
 #define QUESTION_TUPLES 3
 #define QUESTION_BYTE_TUPLES 0.03
 
+/* For a page that a nested loop's index leads to again, which PostgreSQL takes to be free. */
+#define REVISITED_PAGE_TUPLES 20
+
+/* In parallel_setup_cost, for each worker. */
+#define WORKER_SETUP_SHARE 0.04
+
 /* What ANALYZE reads by default. */
 #define SAMPLE_ROWS 30000
 
@@ -24,8 +30,14 @@ double ga_parallel_divisor(int workers) {
     return workers + (parallel_leader_participation || workers == 0 ? Max(1.0 - 0.3 * workers, 0) : 0);
 }
 
+/* The leader and each worker get at least min_parallel_table_scan_size. */
 int ga_workers_for(uint64 blocks, int planned) {
-    return (int)Min((uint64)planned, blocks / Max(2 * (uint64)min_parallel_table_scan_size, 1));
+    const uint64 least = (uint64)min_parallel_table_scan_size;
+    return (int)Min((uint64)planned, least ? Max(blocks / least, 1) - 1 : blocks);
+}
+
+Cost ga_launch_cost(int workers) {
+    return workers * WORKER_SETUP_SHARE * parallel_setup_cost;
 }
 
 double ga_processes_for(const RelOptInfo *rel) {
@@ -47,7 +59,10 @@ static Cost warm_scan_cost(const Path *scan) {
     return scan->total_cost - table->pages * Max(page_cost - warm_page, 0);
 }
 
-/* Whatever is not put down to the rows, or to descending the index, is taken to be for pages. */
+/*
+ * Whatever is not put down to the rows, or to descending the index, is taken to be for pages. Workers get no
+ * quicker through a bitmap's: they take turns, and each has to map nearly all the buffers.
+ */
 static Cost warm_fetch_cost(const Path *scan, Selectivity fetched, Cost descent) {
     const RelOptInfo *table = scan->parent;
     const double processes = ga_parallel_divisor(scan->parallel_workers);
@@ -56,8 +71,28 @@ static Cost warm_fetch_cost(const Path *scan, Selectivity fetched, Cost descent)
     const Cost rows = clamp_row_est(fetched * table->tuples) *
                       (cpu_tuple_cost + cpu_index_tuple_cost + table->baserestrictcost.per_tuple);
     const Cost pages = Max(scan->total_cost - descent - rows / processes, 0);
-    const Cost warm_page = WARM_RANDOM_PAGE_TUPLES * cpu_tuple_cost / processes;
+    const Cost warm_page =
+        WARM_RANDOM_PAGE_TUPLES * cpu_tuple_cost / (IsA(scan, BitmapHeapPath) ? 1 : processes);
     return scan->total_cost - (page_cost > warm_page ? pages * (1 - warm_page / page_cost) : 0);
+}
+
+/* The cost of a scan's descent covers a leaf and a page of the table. Rows in order need no more than that.
+ */
+static Cost revisiting_cost(PlannerInfo *root, const IndexPath *scan) {
+    IndexPath alone = *scan;
+    double page_cost;
+    if (!scan->path.param_info)
+        return 0;
+    cost_index(&alone, root, 1, false);
+    get_tablespace_page_costs(scan->path.parent->reltablespace, &page_cost, NULL);
+    const double pages = page_cost > 0 ? (alone.path.total_cost - scan->path.total_cost) / page_cost : 0;
+    return Max(pages - 2, 0) * REVISITED_PAGE_TUPLES * cpu_tuple_cost;
+}
+
+static int workers_of(const Path *path) {
+    return IsA(path, GatherPath)        ? ((const GatherPath *)path)->num_workers
+           : IsA(path, GatherMergePath) ? ((const GatherMergePath *)path)->num_workers
+                                        : 0;
 }
 
 static List *inputs_of(const Path *path) {
@@ -95,16 +130,17 @@ static List *inputs_of(const Path *path) {
 }
 
 /* The share of a path's cost that pages in memory save. */
-static double saved_share(const Path *path) {
-    return path->total_cost > 0 ? 1 - ga_warm_cost(path) / path->total_cost : 0;
+static double saved_share(PlannerInfo *root, const Path *path) {
+    return path->total_cost > 0 ? 1 - ga_warm_cost(root, path) / path->total_cost : 0;
 }
 
-Cost ga_warm_cost(const Path *path) {
+Cost ga_warm_cost(PlannerInfo *root, const Path *path) {
     check_stack_depth();
     if (path->pathtype == T_SeqScan)
         return warm_scan_cost(path);
     if (IsA(path, IndexPath))
-        return warm_fetch_cost(path, ((const IndexPath *)path)->indexselectivity, path->startup_cost);
+        return warm_fetch_cost(path, ((const IndexPath *)path)->indexselectivity, path->startup_cost) +
+               revisiting_cost(root, (const IndexPath *)path);
     if (IsA(path, BitmapHeapPath)) {
         Selectivity fetched;
         cost_bitmap_tree_node(((const BitmapHeapPath *)path)->bitmapqual, &(Cost){0}, &fetched);
@@ -122,9 +158,10 @@ Cost ga_warm_cost(const Path *path) {
         const Cost cost =
             repeated ? Max(path->total_cost - spent - path->rows * cpu_tuple_cost, 0) : input->total_cost;
         spent += cost;
-        saved += cost * saved_share(input);
+        saved += cost * saved_share(root, input);
     }
-    return path->total_cost - (spent > path->total_cost ? saved * path->total_cost / spent : saved);
+    return path->total_cost + ga_launch_cost(workers_of(path)) -
+           (spent > path->total_cost ? saved * path->total_cost / spent : saved);
 }
 
 int ga_width_of(PlannerInfo *root, const Expr *expr) {

@@ -14,6 +14,9 @@
  */
 #define GA_STARTUP_COST 1000.0
 
+/* The least that is worth asking about, in a session that has just used a table's resident columns. */
+#define GA_FAMILIAR_COST 100.0
+
 /* For a page in memory that is read in order, in cpu_tuple_cost. */
 #define GA_WARM_PAGE_TUPLES 30
 
@@ -42,7 +45,10 @@ double ga_processes_for(const RelOptInfo *rel);
 /* What PostgreSQL takes to make a relation's rows, with whatever workers it has. */
 Cost ga_scan_cost(const RelOptInfo *rel);
 
-Cost ga_warm_cost(const Path *path);
+/* What starting so many workers takes beyond parallel_setup_cost, which PostgreSQL counts once for all. */
+Cost ga_launch_cost(int workers);
+
+Cost ga_warm_cost(PlannerInfo *root, const Path *path);
 
 /* What the backend takes to be handed a value of these expressions, and to give an answer. */
 Cost ga_question_cost(PlannerInfo *root, List *inputs);

@@ -1,19 +1,24 @@
 #include "planner/hook.h"
 
+#include "access/transam.h"
 #include "commands/defrem.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
-#include "nodes/supportnodes.h"
 #include "optimizer/cost.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/planner.h"
 #include "parser/parsetree.h"
 #include "tcop/utility.h"
+#include "utils/lsyscache.h"
 
+#include "client/connection.h"
+#include "executor/resident.h"
 #include "extension/settings.h"
 #include "planner/joins.h"
 #include "planner/paths.h"
+
+#define CHEAPER_ALONE "PostgreSQL's own plan is estimated to be cheaper"
 
 GaPrewarm ga_prewarm;
 
@@ -21,15 +26,21 @@ static create_upper_paths_hook_type next_upper_paths_hook;
 static ProcessUtility_hook_type next_utility_hook;
 static bool explaining_verbosely;
 
-/* The last query level seen to have a gpu_* aggregate. Only ever compared, to save looking at the others. */
-static const PlannerInfo *level_with_own_aggregate;
-
+/* Being called has loaded the library, which is all that it is for. */
 PG_FUNCTION_INFO_V1(gpuagg_support);
 Datum gpuagg_support(PG_FUNCTION_ARGS) {
-    const Node *request = (const Node *)PG_GETARG_POINTER(0);
-    if (IsA(request, SupportRequestCost))
-        level_with_own_aggregate = ((const SupportRequestCost *)request)->root;
     PG_RETURN_POINTER(NULL);
+}
+
+/* The transition function of a gpu_* aggregate has a support function, as few others do. */
+static bool may_ask_for_offload(const PlannerInfo *root) {
+    ListCell *cell;
+    foreach (cell, root->aggtransinfos) {
+        const Oid step = ((const AggTransInfo *)lfirst(cell))->transfn_oid;
+        if (step >= FirstNormalObjectId && OidIsValid(get_func_support(step)))
+            return true;
+    }
+    return false;
 }
 
 static void decline(const GaPlanning *planning, const char *reason) {
@@ -74,7 +85,21 @@ typedef struct {
     Cost cost, warm_cost;
 } Rival;
 
-/* The warm cost is left out if the other is too small to matter. */
+/* Whether the session has just used resident columns of one of this level's tables. */
+static bool has_familiar_table(const PlannerInfo *root) {
+    for (int r = 1; r < root->simple_rel_array_size; r++)
+        if (root->simple_rte_array[r]->rtekind == RTE_RELATION &&
+            ga_is_familiar(root->simple_rte_array[r]->relid))
+            return ga_is_connected();
+    return false;
+}
+
+static void forget_tables(const PlannerInfo *root) {
+    for (int r = 1; r < root->simple_rel_array_size; r++)
+        ga_forget_familiar(root->simple_rte_array[r]->relid);
+}
+
+/* The warm cost is left out if the other is too small to matter. Pages from disk take no less time. */
 static Rival find_rival(const GaPlanning *planning) {
     const Path *best = linitial(planning->output->pathlist);
     Cost least = finished_cost(planning, best, best->total_cost);
@@ -87,7 +112,10 @@ static Rival find_rival(const GaPlanning *planning) {
             least = cost;
         }
     }
-    return (Rival){least, least < GA_STARTUP_COST ? 0 : finished_cost(planning, best, ga_warm_cost(best))};
+    if (least < GA_FAMILIAR_COST)
+        return (Rival){least, 0};
+    const Cost warm = finished_cost(planning, best, ga_warm_cost(planning->root, best));
+    return (Rival){Max(least, warm), warm};
 }
 
 /* With no rival, any will do. */
@@ -97,7 +125,7 @@ static Path *if_cheaper(const GaPlanning *planning, GaOffload offload, const Riv
         (finished_cost(planning, offload.path, offload.path->total_cost) < rival->cost &&
          finished_cost(planning, offload.path, offload.warm_cost) < rival->warm_cost))
         return offload.path;
-    *reason = "PostgreSQL's own plan is estimated to be cheaper";
+    *reason = CHEAPER_ALONE;
     return NULL;
 }
 
@@ -112,7 +140,8 @@ static Path *best_offload(const GaPlanning *planning, const Rival *rival, const 
     const bool may_scan = enable_seqscan || planning->query.load_only || (!rival && uses_no_index);
     const GaOffload whole = may_scan ? ga_table_path(planning, reason) : (GaOffload){0};
     Path *table = if_cheaper(planning, whole, rival, reason);
-    if (planning->query.load_only || (table && table->total_cost <= scan_cost))
+    if (planning->query.load_only || (table && table->total_cost <= scan_cost) ||
+        (rival && rival->warm_cost < GA_STARTUP_COST))
         return table;
     if (table && !rival && whole.map_cost <= scan_cost && uses_no_index)
         return table;
@@ -123,20 +152,29 @@ static Path *best_offload(const GaPlanning *planning, const Rival *rival, const 
     return !child || (table && table->total_cost <= child->total_cost) ? table : child;
 }
 
-/* A query that is too small to gain does not pay for finding out more. */
+/*
+ * A query that is too small to gain does not pay for finding out more. A small one can gain from resident
+ * columns, and is given one try for each time that the session has used its tables.
+ */
 static void consider_offload(GaPlanning *planning) {
     bool insist = ga_settings.mode >= GA_MODE_FORCE || planning->query.load_only;
-    const Rival rival = find_rival(planning);
-    if (!insist && rival.warm_cost < GA_STARTUP_COST && !explaining_verbosely &&
-        planning->root != level_with_own_aggregate)
+    Rival rival = find_rival(planning);
+    const bool small = rival.warm_cost < GA_STARTUP_COST;
+    const bool familiar = rival.warm_cost >= GA_FAMILIAR_COST && has_familiar_table(planning->root);
+    if (!insist && small && !familiar && !explaining_verbosely && !may_ask_for_offload(planning->root))
         return;
     if (!OidIsValid(get_extension_oid("gpuagg", true)))
         return;
 
     const char *reason = ga_describe_query(planning->root, planning->target, &planning->query);
     insist |= planning->query.asks_for_offload;
+    if (!reason && !insist && small && !familiar)
+        reason = CHEAPER_ALONE;
+    rival.cost += small ? GA_STARTUP_COST : 0; /* which GpuAgg's cost has, and which has been paid */
     Path *offload = reason ? NULL : best_offload(planning, insist ? NULL : &rival, &reason);
     if (!offload) {
+        if (small && familiar)
+            forget_tables(planning->root);
         decline(planning, reason);
         return;
     }

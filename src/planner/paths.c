@@ -36,11 +36,21 @@
 #define CPU_STEP_SHARE 0.024
 #define GPU_STEP_SHARE 0.0001
 
-/* For each table or partition: telling the service about it. */
-#define SOURCE_COST 60.0
+/*
+ * What it takes however few the rows, once the planner has connected to the service: for each job, for each
+ * of its actions and orders, for choosing the first groups, and for each table or partition.
+ */
+#define JOB_COST 60.0
+#define ACTION_COST 50.0
+#define TOP_COST 100.0
+#define SOURCE_COST 6.0
 
-/* What is left of GA_STARTUP_COST once the planner has connected to the service. */
-#define CONNECTED_STARTUP_COST 200.0
+/* And besides, for a job or a source that has rows to send. */
+#define STREAMING_JOB_COST 60.0
+#define STREAMING_SOURCE_COST 25.0
+
+/* A worker that connects to the service takes so many times as long to start. */
+#define CONNECTING_LAUNCHES 2.5
 
 /* The service is asked about so many of a table's partitions, and the others are taken to be like them. */
 #define PROBED_PARTITIONS 4
@@ -202,7 +212,8 @@ static Path *feed_from_table(const GaJob *job, RelOptInfo *rel, int workers, dou
     const Cost cost = borne * (rel->pages * page_cost + rows);
     estimate->warm_cost +=
         SOURCE_COST +
-        streamed * (rel->pages * Min(page_cost, GA_WARM_PAGE_TUPLES * cpu_tuple_cost / processes) + rows);
+        streamed * (STREAMING_SOURCE_COST +
+                    rel->pages * Min(page_cost, GA_WARM_PAGE_TUPLES * cpu_tuple_cost / processes) + rows);
     estimate->steps += streamed * rel->tuples * bytes * GA_ENCODE_BYTE_STEPS;
     return make_feed(job, rel, &spec, for_partition(job, rel, job->filters), cost, workers);
 }
@@ -218,6 +229,10 @@ static Path *feed_from_partitions(const GaJob *job, int workers, double processe
     Path *append = &create_append_path(job->root, job->rel, feeds, NIL, NIL, NULL, workers, false, 0)->path;
     append->pathtarget = create_empty_pathtarget();
     return append;
+}
+
+static Cost streaming_cost(int workers) {
+    return STREAMING_JOB_COST + CONNECTING_LAUNCHES * ga_launch_cost(workers);
 }
 
 /* Workers are planned even for a resident table. The executor launches only as many as there is work for. */
@@ -238,7 +253,7 @@ static Path *feed_from_tables(const GaJob *job, Estimate *estimate) {
     Path *gathered = gather_feeder(job->root, feeder);
     const Cost launching = launched ? Min(gathered->total_cost - feeder->total_cost, feeder->total_cost) : 0;
     estimate->cost += feeder->total_cost + launching;
-    estimate->warm_cost += launching;
+    estimate->warm_cost += launching + (1 - estimate->resident_share) * streaming_cost(launched);
     return gathered;
 }
 
@@ -263,7 +278,8 @@ static Path *feed_from_child(const GaPlanning *planning, const GaJob *job, Estim
         }
     }
     estimate->cost += feed->total_cost;
-    estimate->warm_cost += feed->total_cost - input->total_cost + ga_warm_cost(input);
+    estimate->warm_cost += streaming_cost(input->parallel_workers) + feed->total_cost - input->total_cost +
+                           ga_warm_cost(job->root, input);
     return feed;
 }
 
@@ -287,7 +303,7 @@ static GaOffload make_agg(const GaPlanning *planning, GaShape *shape, Path *fall
     last->spec.expected_rows =
         Max(last->spec.expected_rows, planning->input->rows * Max(last->spec.plan.nsets, 1));
 
-    Estimate estimate = {.warm_cost = CONNECTED_STARTUP_COST - GA_STARTUP_COST,
+    Estimate estimate = {.warm_cost = (shape->limit ? TOP_COST : 0) - GA_STARTUP_COST,
                          .steps = last->spec.expected_groups * (GA_GROUP_STEPS + last->spec.plan.nresults),
                          .device = ga_settings.device};
     Cost own_cost = GA_STARTUP_COST + planning->target->cost.startup, map_cost = 0;
@@ -302,6 +318,7 @@ static GaOffload make_agg(const GaPlanning *planning, GaShape *shape, Path *fall
         constants = list_concat(constants, list_of_exprs(job->constants, job->compiler.nconstants));
         functions = list_concat_unique_oid(functions, job->stood_in_for);
         estimate.steps += job->compiler.work;
+        estimate.warm_cost += JOB_COST + ACTION_COST * (job->spec.plan.nactions + job->spec.plan.norders);
         map_cost += job->compiler.map_cost;
         own_cost += job->compiler.rank_cost;
     }
