@@ -35,6 +35,8 @@
     X(count_bins, ga_bin_args, 1024)                                                                         \
     X(mark_shortlist, ga_bin_args, 256)                                                                      \
     X(pick, ga_pick_args, 256)                                                                               \
+    X(find_extremes, ga_extreme_args, 256)                                                                   \
+    X(pick_extremes, ga_extreme_args, 256)                                                                   \
     X(finalize, ga_finalize_args, 256)                                                                       \
     X(rank_bounds, ga_rank_args, 256)                                                                        \
     X(rank_histogram, ga_rank_args, 256)                                                                     \
@@ -270,6 +272,20 @@ typedef struct {
     uint32_t count, group_bins;
     ga_result result;
 } ga_pick_args;
+
+/*
+ * find_extremes offers each row's text to its group, or with `samples` one row's in each tile. pick_extremes
+ * then replaces the slot in each of `count` rows of `to` by the code of that group's text.
+ */
+typedef struct {
+    ga_frame frame;
+    const int32_t *groups;             /* by position: a slot */
+    const uint64_t *entries, *offsets; /* of the dictionary */
+    uint64_t *best;                    /* by slot: where a text is in `entries`, or 0 */
+    ga_column to;
+    uint32_t column, count;
+    bool greatest, samples;
+} ga_extreme_args;
 
 /* Writes a row for each group, or only counts them if nresults is 0. */
 typedef struct {

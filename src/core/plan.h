@@ -191,7 +191,10 @@ static inline bool ga_result_is_ordered(ga_result result) {
     return result.function >= GA_RESULT_NTH;
 }
 
-/* Each group's values of a column, sorted and without NULLs. */
+/*
+ * Each group's values of a column, sorted and without NULLs. Text that has no ranking is in the order of its
+ * bytes, and only its first and last values can be had.
+ */
 typedef struct {
     uint8_t column, descending;
     uint8_t ranking; /* the backend's function that ranks values, for those that the device cannot */
@@ -239,6 +242,10 @@ static inline double ga_share_of(ga_share share, double whole) {
 
 static inline int ga_frame_columns(const ga_plan *plan) {
     return plan->ncolumns + plan->rows.stores;
+}
+
+static inline bool ga_order_is_of_bytes(const ga_plan *plan, int order) {
+    return plan->orders[order].ranking == GA_NONE && plan->row_kinds[plan->orders[order].column] == GA_TEXT;
 }
 
 static inline int ga_key_column(const ga_plan *plan, int key) {

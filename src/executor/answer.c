@@ -6,13 +6,13 @@
 #include "utils/memutils.h"
 #include "utils/sortsupport.h"
 
-#include "executor/batch.h"
-#include "executor/view.h"
+#include "executor/sift.h"
 
 typedef struct {
     GaFunctionSpec *spec;
     ExprState *body;
     TupleTableSlot *inputs;
+    GaSifter *sifter;
 } Function;
 
 typedef struct {
@@ -48,11 +48,13 @@ GaAnswerer *ga_answerer_create(CustomScanState *feed) {
     GaAnswerer *self = palloc0(sizeof *self);
     self->context = feed->ss.ps.ps_ExprContext;
     self->nfunctions = list_length(specs);
-    self->functions = palloc(self->nfunctions * sizeof(Function));
+    self->functions = palloc0(self->nfunctions * sizeof(Function));
     self->memory = AllocSetContextCreate(CurrentMemoryContext, "gpuagg questions", ALLOCSET_DEFAULT_SIZES);
     for (int f = 0; f < self->nfunctions; f++) {
         Function *function = &self->functions[f];
         function->spec = ga_unwrap_spec(list_nth(specs, f));
+        if (function->spec->sifts)
+            function->sifter = ga_sifter_create(function->spec);
         if (OidIsValid(function->spec->sort_operator))
             continue;
         TupleDesc description = CreateTemplateTupleDesc(function->spec->ninputs);
@@ -139,6 +141,8 @@ static void answer(GaConnection *connection, const ga_message *question, void *a
         GaBatcher *answers = ga_batcher_for_answers(connection, spec->form);
         if (!OidIsValid(spec->sort_operator)) {
             evaluate(self, function, &view, answers);
+        } else if (function->sifter) {
+            ga_sift(function->sifter, &view, answers);
         } else {
             collect(self, spec->inputs[0], &view);
             if (more)
@@ -156,6 +160,10 @@ static void answer(GaConnection *connection, const ga_message *question, void *a
 void ga_listen(GaConnection *connection, GaAnswerer *answerer) {
     connection->answer = answerer ? answer : NULL;
     connection->answerer = answerer;
-    if (answerer)
-        forget_questions(answerer);
+    if (!answerer)
+        return;
+    forget_questions(answerer);
+    for (int f = 0; f < answerer->nfunctions; f++)
+        if (answerer->functions[f].sifter)
+            ga_sifter_forget(answerer->functions[f].sifter);
 }

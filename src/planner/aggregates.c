@@ -138,11 +138,16 @@ static int prepare_argument(GaJob *job, const Aggref *call, Expr *argument, bool
                         presence_only);
 }
 
-bool ga_prepare_aggregate(GaJob *job, const Aggref *call, bool load_only, GaArguments *arguments) {
+static bool device_has_extremes(GaType type) {
+    return ga_family_is_ordered(type.family) && ga_form_kind(type.form) <= GA_NUMERIC;
+}
+
+bool ga_prepare_aggregate(GaJob *job, const GaQuery *query, const int *keys, const Aggref *call,
+                          GaArguments *arguments) {
     const Known *known = identify(call);
     Expr *exprs[2] = {known->family == COUNT && !call->args ? NULL : argument_of(call, 0)};
     arguments->count = known->family == PAIRS ? 2 : exprs[0] || call->aggfilter;
-    if (load_only)
+    if (query->load_only)
         ga_find_column(&job->compiler, exprs[0], false);
     if (known->family == PAIRS) {
         exprs[1] = argument_of(call, 1);
@@ -157,6 +162,8 @@ bool ga_prepare_aggregate(GaJob *job, const Aggref *call, bool load_only, GaArgu
         if ((arguments->columns[a] =
                  prepare_argument(job, call, exprs[a], known->family == COUNT && !call->aggdistinct)) < 0)
             return false;
+    if (known->family == EXTREME && !device_has_extremes(ga_type_of(exprs[0])))
+        ga_prepare_extreme(job, query, keys, call, known->detail, arguments);
     return true;
 }
 
@@ -164,35 +171,11 @@ static ga_kind kind_of(const GaJob *job, int column) {
     return column < 0 ? GA_INT : job->spec.plan.row_kinds[column];
 }
 
-static GaColumn derived_by(ga_op op, int mode, int a, int b) {
-    return (GaColumn){.derived = (uint32)(op + 1) << 24 | (uint8)mode << 16 | (uint8)a << 8 | (uint8)b};
-}
-
-static int find_derived(const GaJob *job, GaColumn column) {
-    for (int c = 0; c < job->compiler.ncolumns; c++)
-        if (job->columns[c].derived == column.derived)
-            return c;
-    return -1;
-}
-
-/* One step on columns a and b, or on a alone if the step takes one value. */
-static int derive(GaJob *job, ga_op op, int mode, int a, int b, ga_kind result) {
-    GaCompiler *compiler = &job->compiler;
-    const GaColumn column = derived_by(op, mode, a, b);
-    if (a < 0 || b < 0 || find_derived(job, column) >= 0)
-        return a < 0 || b < 0 ? -1 : find_derived(job, column);
-    const GaCompiler before = ga_begin_statement(compiler);
-    const bool compiled = ga_emit_load(compiler, a) &&
-                          (ga_op_arguments(op) == 1 || ga_emit_load(compiler, b)) &&
-                          ga_emit(compiler, op, kind_of(job, a), mode, 0);
-    return ga_store(compiler, &before, compiled, column, result);
-}
-
 static int distinct_values(GaJob *job, const GaQuery *query, const Aggref *call, int column) {
     GaCompiler *compiler = &job->compiler;
-    const GaColumn made = derived_by(GA_OP_DISTINCT, 0, column, 0);
-    if (find_derived(job, made) >= 0 || job->spec.plan.nkeys == GA_MAX_KEYS)
-        return find_derived(job, made);
+    const GaColumn made = ga_derived_by(GA_OP_DISTINCT, 0, column, 0);
+    if (ga_find_derived(job, made) >= 0 || job->spec.plan.nkeys == GA_MAX_KEYS)
+        return ga_find_derived(job, made);
     const double pairs = estimate_num_groups(job->root, lappend(list_copy(query->keys), argument_of(call, 0)),
                                              compiler->rows, NULL, NULL);
     compiler->work += compiler->rows * GA_KEEP_STEPS;
@@ -208,7 +191,7 @@ static int result_of(GaJob *job, ga_result_function function, ga_kind kind, int 
 /* PostgreSQL's running sum may overflow in some orders of the rows, unless the sum of the sizes does not. */
 static int bounded_sum(GaJob *job, int column, int bits) {
     const ga_result sizes = {.function = GA_RESULT_SUM, .kind = GA_INT, .mode = (uint8)bits};
-    if (ga_add_result(job, sizes, ga_operand_of(job, derive(job, GA_OP_ABS, 64, column, 0, GA_INT))) < 0)
+    if (ga_add_result(job, sizes, ga_operand_of(job, ga_derive(job, GA_OP_ABS, 64, column, 0, GA_INT))) < 0)
         return -1;
     return result_of(job, GA_RESULT_SUM, GA_INT, column);
 }
@@ -223,8 +206,9 @@ static bool add_sum(GaJob *job, GaAggSpec *spec, ga_result_function function, in
         return ga_add_argument(spec, result_of(job, function, ga_form_kind(type.form), column));
     output->finish = GA_FINISH_INTERVAL;
     for (int part = 0; part < GA_PARTS; part++)
-        if (!ga_add_argument(spec, bounded_sum(job, derive(job, GA_OP_INTERVAL_PART, part, column, 0, GA_INT),
-                                               part == GA_PART_TIME ? 64 : 32)))
+        if (!ga_add_argument(spec,
+                             bounded_sum(job, ga_derive(job, GA_OP_INTERVAL_PART, part, column, 0, GA_INT),
+                                         part == GA_PART_TIME ? 64 : 32)))
             return false;
     return function == GA_RESULT_SUM ||
            ga_add_argument(spec, result_of(job, GA_RESULT_COUNT, GA_INT, column));
@@ -246,9 +230,9 @@ static bool add_bits(GaJob *job, GaAggSpec *spec, ga_result_function function, i
 static int comoment(GaJob *job, int x, int y) {
     const bool floats = kind_of(job, x) == GA_FLOAT;
     const int others[] = {ga_operand_of(job, y),
-                          ga_operand_of(job, floats ? derive(job, GA_OP_PRODUCT, 0, x, y, GA_FLOAT)
-                                                    : derive(job, GA_OP_MULTIPLY, 64, x, y, GA_INT)),
-                          floats ? ga_operand_of(job, derive(job, GA_OP_PRODUCT, 1, x, y, GA_FLOAT))
+                          ga_operand_of(job, floats ? ga_derive(job, GA_OP_PRODUCT, 0, x, y, GA_FLOAT)
+                                                    : ga_derive(job, GA_OP_MULTIPLY, 64, x, y, GA_INT)),
+                          floats ? ga_operand_of(job, ga_derive(job, GA_OP_PRODUCT, 1, x, y, GA_FLOAT))
                                  : GA_NONE};
     if (others[0] < 0 || others[1] < 0 || others[2] < 0)
         return -1;
@@ -270,7 +254,7 @@ static void use_final_function(GaOutputSpec *output, const Aggref *call) {
 
 static bool add_variance(GaJob *job, GaAggSpec *spec, const Aggref *call, int column, GaOutputSpec *output) {
     if (kind_of(job, column) == GA_INT)
-        column = derive(job, GA_OP_TO_NUMERIC, 0, column, 0, GA_NUMERIC);
+        column = ga_derive(job, GA_OP_TO_NUMERIC, 0, column, 0, GA_NUMERIC);
     if (!ga_add_argument(spec, result_of(job, GA_RESULT_COUNT, GA_INT, column)))
         return false;
     if (kind_of(job, column) == GA_FLOAT) {
@@ -278,7 +262,7 @@ static bool add_variance(GaJob *job, GaAggSpec *spec, const Aggref *call, int co
         return add_moments_of(job, spec, column, true);
     }
     output->finish = GA_FINISH_VARIANCE;
-    const int squares = derive(job, GA_OP_MULTIPLY, 0, column, column, GA_NUMERIC);
+    const int squares = ga_derive(job, GA_OP_MULTIPLY, 0, column, column, GA_NUMERIC);
     return ga_add_argument(spec, result_of(job, GA_RESULT_SUM, GA_NUMERIC, column)) &&
            ga_add_argument(spec, result_of(job, GA_RESULT_SUM, GA_NUMERIC, squares));
 }
@@ -287,12 +271,12 @@ static bool add_variance(GaJob *job, GaAggSpec *spec, const Aggref *call, int co
 static bool add_pairs(GaJob *job, GaAggSpec *spec, const Aggref *call, int moments, const int *columns,
                       GaOutputSpec *output) {
     const ga_kind kind = kind_of(job, columns[0]);
-    const int x = derive(job, GA_OP_UNLESS_NULL, 0, columns[1], columns[0], kind);
+    const int x = ga_derive(job, GA_OP_UNLESS_NULL, 0, columns[1], columns[0], kind);
     if (!ga_add_argument(spec, result_of(job, GA_RESULT_COUNT, GA_INT, x)))
         return false;
     if (moments == 0)
         return true;
-    const int y = derive(job, GA_OP_UNLESS_NULL, 0, columns[0], columns[1], kind);
+    const int y = ga_derive(job, GA_OP_UNLESS_NULL, 0, columns[0], columns[1], kind);
     use_final_function(output, call);
     return add_moments_of(job, spec, x, moments & XX) && add_moments_of(job, spec, y, moments & YY) &&
            ga_add_argument(spec, comoment(job, x, y));
@@ -306,6 +290,7 @@ bool ga_add_aggregate(GaJob *job, GaAggSpec *spec, const GaQuery *query, const A
     int column = arguments.columns[0];
     if (needs_distinct(call, known) && (column = distinct_values(job, query, call, column)) < 0)
         return false;
+    arguments.columns[0] = column;
     bool added;
     switch (known->family) {
     case COUNT:
@@ -327,11 +312,10 @@ bool ga_add_aggregate(GaJob *job, GaAggSpec *spec, const GaQuery *query, const A
         added = add_pairs(job, spec, call, known->detail, arguments.columns, &output);
         break;
     default:
-        if (known->family == EXTREME && ga_family_is_ordered(type.family) &&
-            kind_of(job, column) <= GA_NUMERIC)
+        if (known->family == EXTREME && device_has_extremes(type))
             added = ga_add_argument(spec, result_of(job, known->detail, kind_of(job, column), column));
         else
-            added = ga_add_ordered(job, spec, call, known->detail, column, &output);
+            added = ga_add_ordered(job, spec, call, known->detail, arguments, &output);
     }
     return added && ga_add_output(spec, output);
 }

@@ -113,6 +113,13 @@ int ga_store(GaCompiler *compiler, const GaCompiler *before, bool compiled, GaCo
 
 int ga_new_column(GaCompiler *compiler, GaColumn column, ga_kind kind, int action, int from);
 
+/* Names a column that an aggregate makes from others, so that it is made once. */
+GaColumn ga_derived_by(ga_op op, int mode, int a, int b);
+int ga_find_derived(const GaJob *job, GaColumn column);
+
+/* One step on columns a and b, or on a alone if the step takes one value. */
+int ga_derive(GaJob *job, ga_op op, int mode, int a, int b, ga_kind result);
+
 /* Returns its number. */
 int ga_add_action(GaCompiler *compiler, ga_op op, ga_action action);
 
@@ -134,6 +141,12 @@ void ga_finish_job(GaJob *job);
 int ga_map_column(GaCompiler *compiler, Expr *expr);
 
 int ga_add_function(GaCompiler *compiler, GaFunctionSpec function, Expr *body);
+
+/*
+ * A column of the function's answers for these columns. The rest is for its cost: their expressions, and a
+ * call that takes as long.
+ */
+int ga_ask_about(GaCompiler *compiler, GaFunctionSpec function, const int *columns, List *inputs, Expr *call);
 
 /* identity.c */
 
@@ -164,5 +177,8 @@ bool ga_compile_list_test(GaCompiler *compiler, const ScalarArrayOpExpr *test);
 
 /* Whether values of this type are equal under the collation only if the device finds them so. */
 bool ga_compares_by_bytes(GaType type, Oid collation);
+
+/* Whether it is text, in a collation whose order is that of the bytes. */
+bool ga_sorts_by_bytes(GaType type, Oid collation);
 
 #endif

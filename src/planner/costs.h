@@ -29,6 +29,7 @@ enum {
     GA_JOIN_STEPS = 10,     /* looking a row up, or making one */
     GA_KEEP_STEPS = 60,     /* keeping a row for a join, or a value in a set */
     GA_GROUP_STEPS = 300,   /* for each group */
+    GA_COMPARE_TEXT_STEPS = 200,
     GA_SORT_STEPS = 400,
     GA_ENCODE_BYTE_STEPS = 3 /* finding a text in a dictionary, for each byte */
 };

@@ -58,6 +58,29 @@ int ga_store(GaCompiler *compiler, const GaCompiler *before, bool compiled, GaCo
     return -1;
 }
 
+GaColumn ga_derived_by(ga_op op, int mode, int a, int b) {
+    return (GaColumn){.derived = (uint32)(op + 1) << 24 | (uint8)mode << 16 | (uint8)a << 8 | (uint8)b};
+}
+
+int ga_find_derived(const GaJob *job, GaColumn column) {
+    for (int c = 0; c < job->compiler.ncolumns; c++)
+        if (job->columns[c].derived == column.derived)
+            return c;
+    return -1;
+}
+
+int ga_derive(GaJob *job, ga_op op, int mode, int a, int b, ga_kind result) {
+    GaCompiler *compiler = &job->compiler;
+    const GaColumn column = ga_derived_by(op, mode, a, b);
+    if (a < 0 || b < 0 || ga_find_derived(job, column) >= 0)
+        return a < 0 || b < 0 ? -1 : ga_find_derived(job, column);
+    const GaCompiler before = ga_begin_statement(compiler);
+    const bool compiled = ga_emit_load(compiler, a) &&
+                          (ga_op_arguments(op) == 1 || ga_emit_load(compiler, b)) &&
+                          ga_emit(compiler, op, job->spec.plan.row_kinds[a], mode, 0);
+    return ga_store(compiler, &before, compiled, column, result);
+}
+
 int ga_add_action(GaCompiler *compiler, ga_op op, ga_action action) {
     const GaCompiler before = ga_begin_statement(compiler);
     if (compiler->nactions == GA_MAX_ACTIONS ||

@@ -3,7 +3,6 @@
 
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
-#include "utils/pg_locale.h"
 #include "utils/typcache.h"
 
 /* For each result, the key or aggregate that it is, or NULL. */
@@ -34,9 +33,7 @@ static bool limit_applies_to_groups(const Query *parse, bool is_distinct) {
 
 /* Only PostgreSQL can sort text in any other order than that of its bytes. */
 static bool can_rank(const Expr *expr, GaType type) {
-    Oid collation = exprCollation((const Node *)expr);
-    return ga_family_is_ordered(type.family) ||
-           (type.family == GA_FAMILY_TEXT && OidIsValid(collation) && GA_SORTS_BY_BYTES(collation));
+    return ga_family_is_ordered(type.family) || ga_sorts_by_bytes(type, exprCollation((const Node *)expr));
 }
 
 /* Returns false if the device cannot sort by it. */

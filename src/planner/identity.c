@@ -61,7 +61,7 @@ static void drop_locations(char *text) {
 
 ga_identity ga_identify_function(const GaFunctionSpec *function, Expr *body) {
     const bool ranks = OidIsValid(function->sort_operator);
-    if (!memchr(function->inputs, GA_FORM_TEXT, function->ninputs) ||
+    if (function->sifts || !memchr(function->inputs, GA_FORM_TEXT, function->ninputs) ||
         (ranks ? function->sort_operator >= FirstGenbkiObjectId || function->collation >= FirstNormalObjectId
                : may_change((Node *)body, NULL)))
         return (ga_identity){0};

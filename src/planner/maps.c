@@ -162,6 +162,29 @@ static void charge(Mapping *self, Expr *expr) {
     self->action.expected = (float)Min(distinct, 1e15);
 }
 
+static int add_map(Mapping *self, Expr *call, Expr *body, GaColumn output) {
+    GaCompiler *compiler = self->compiler;
+    const int function = ga_add_function(compiler, self->function, body);
+    if (function < 0)
+        return -1;
+    charge(self, call);
+    self->action.number = (uint8)function;
+    self->action.output = (uint8)compiler->ncolumns;
+    return ga_new_column(compiler, output, ga_form_kind(self->function.form),
+                         ga_add_action(compiler, GA_OP_MAP, self->action), GA_NONE);
+}
+
+int ga_ask_about(GaCompiler *compiler, GaFunctionSpec function, const int *columns, List *inputs,
+                 Expr *call) {
+    Mapping self = {.compiler = compiler, .function = function, .exact = inputs, .units = 1};
+    for (; self.action.ninputs < function.ninputs; self.action.ninputs++) {
+        if (columns[self.action.ninputs] < 0)
+            return -1;
+        self.action.inputs[self.action.ninputs] = (uint8)columns[self.action.ninputs];
+    }
+    return add_map(&self, call, (Expr *)makeBoolConst(false, true), (GaColumn){0});
+}
+
 /* The conditions under which PostgreSQL would reach the expression are one more input. */
 int ga_map_column(GaCompiler *compiler, Expr *expr) {
     const GaType type = ga_type_of(expr);
@@ -182,17 +205,9 @@ int ga_map_column(GaCompiler *compiler, Expr *expr) {
     compiler->guards = before.guards;
 
     self.function.form = type.form;
-    const int function =
-        self.failed ? -1 : ga_add_function(compiler, self.function, guard ? ga_only_when(guard, body) : body);
-    int column = -1;
-    if (function >= 0) {
-        charge(&self, expr);
-        self.action.number = (uint8)function;
-        self.action.output = (uint8)compiler->ncolumns;
-        column =
-            ga_new_column(compiler, (GaColumn){.expr = expr, .guards = before.guards},
-                          ga_form_kind(type.form), ga_add_action(compiler, GA_OP_MAP, self.action), GA_NONE);
-    }
+    const int column = self.failed ? -1
+                                   : add_map(&self, expr, guard ? ga_only_when(guard, body) : body,
+                                             (GaColumn){.expr = expr, .guards = before.guards});
     if (column < 0)
         *compiler = before;
     return column;

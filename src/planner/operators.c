@@ -6,6 +6,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
+#include "utils/pg_locale.h"
 
 /* Only lists of integers are searched by halving. PostgreSQL hashes long lists, and so does better on the
  * rest. */
@@ -115,6 +116,10 @@ static bool compile_binary(GaCompiler *compiler, const char *name, Expr *left, E
 bool ga_compares_by_bytes(GaType type, Oid collation) {
     return type.form != GA_FORM_TEXT || type.family == GA_FAMILY_BYTEA ||
            (OidIsValid(collation) && get_collation_isdeterministic(collation));
+}
+
+bool ga_sorts_by_bytes(GaType type, Oid collation) {
+    return type.family == GA_FAMILY_TEXT && OidIsValid(collation) && GA_SORTS_BY_BYTES(collation);
 }
 
 /* Pushes a column of text, if equality under this collation is equality of the bytes. */

@@ -138,8 +138,11 @@ static const char *build(const GaQuery *query, GaJob *job, GaShape *shape) {
     foreach (cell, query->keys)
         if (!prepare_key(job, lfirst(cell), &keys[foreach_current_index(cell)]))
             return job->child_computes ? GA_TOO_LARGE : unsupported;
+    int key_columns[GA_MAX_KEYS];
+    for (int k = 0; k < GA_MAX_KEYS; k++)
+        key_columns[k] = keys[k].column;
     foreach (cell, query->aggregates)
-        if (IsA(lfirst(cell), Aggref) && !ga_prepare_aggregate(job, lfirst(cell), query->load_only,
+        if (IsA(lfirst(cell), Aggref) && !ga_prepare_aggregate(job, query, key_columns, lfirst(cell),
                                                                &arguments[foreach_current_index(cell)]))
             return job->child_computes ? GA_TOO_LARGE : unsupported;
 

@@ -71,9 +71,12 @@ const char *ga_check_aggregate(const Aggref *call);
 /* The columns of an aggregate's arguments. They are computed once, before any grouping sets. */
 typedef struct {
     int count, columns[2];
+    double sifted; /* unless 0, the first has been left about so many distinct values */
 } GaArguments;
 
-bool ga_prepare_aggregate(GaJob *job, const Aggref *call, bool load_only, GaArguments *arguments);
+/* `keys` has the column of each key. */
+bool ga_prepare_aggregate(GaJob *job, const GaQuery *query, const int *keys, const Aggref *call,
+                          GaArguments *arguments);
 bool ga_add_aggregate(GaJob *job, GaAggSpec *spec, const GaQuery *query, const Aggref *call,
                       GaArguments arguments);
 

@@ -20,9 +20,13 @@ typedef struct {
 /*
  * What the service can ask a backend to run. The expression reads its inputs as PARAM_SUBLINK parameters,
  * which pass through the planner untouched. With a sort operator, it ranks its one input instead.
+ *
+ * Or it sifts: given a value and then its group's keys, it answers NULL if this process has already been
+ * given a value in that group that the operator does not put later.
  */
 typedef struct {
     uint8 ninputs, inputs[GA_MAX_INPUTS], form;
+    bool sifts;
     Oid sort_operator, collation;
 } GaFunctionSpec;
 

@@ -125,6 +125,33 @@ static void pick_results(ga_query *query, int order, ga_pick_args *pick, const g
     }
 }
 
+/* The samples go first, or all the lanes would fight over each group for as long as the rows are in order. */
+static void find_extreme(ga_query *query, ga_result result, const int32_t *groups, ga_column to,
+                         uint32_t count) {
+    const int column = query->plan->orders[result.source].column;
+    ga_dictionary *dictionary = query->dictionaries[column];
+    ga_rows *rows = &query->kept.rows;
+    ga_check_seen(query->kept.stats[column].seen);
+    ga_extreme_args args = {
+        .frame = rows->frame,
+        .groups = groups,
+        .best = ga_scratch_zeroed(&rows->scratch, query->groups.layout.slots * sizeof(uint64_t)),
+        .to = to,
+        .column = (uint32_t)column,
+        .count = count,
+        .greatest = result.function == GA_RESULT_LAST,
+        .samples = true};
+    ga_lock_shared(&dictionary->lock);
+    args.entries = dictionary->entries.data;
+    args.offsets = dictionary->offsets.data;
+    ga_rows_launch(rows, GA_KERNEL_find_extremes, &args);
+    args.samples = false;
+    ga_rows_launch(rows, GA_KERNEL_find_extremes, &args);
+    ga_launch(query->device, GA_KERNEL_pick_extremes, &args, count);
+    query->device->driver.wait();
+    ga_unlock();
+}
+
 static void finish_order(ga_query *query, int order, const int32_t *groups, const ga_column *results,
                          uint32_t count) {
     const ga_plan *plan = query->plan;
@@ -135,7 +162,7 @@ static void finish_order(ga_query *query, int order, const int32_t *groups, cons
         slots = is_of_order(plan->results[r], order) ? results[r] : slots;
         has_mode |= is_of_order(plan->results[r], order) && plan->results[r].function == GA_RESULT_MODE;
     }
-    if (!slots.data)
+    if (!slots.data || ga_order_is_of_bytes(plan, order))
         return;
     ga_query_check_cancel(query);
     ga_round *rows = &query->spare;
@@ -174,11 +201,16 @@ void ga_finish_ordered(ga_query *query, const ga_column *results, uint32_t count
     if (query->plan->norders == 0 || count == 0)
         return;
     for (int order = 0; order < query->plan->norders; order++)
-        if (!find_places(query, order, count, &(ga_places){0}))
+        if (!ga_order_is_of_bytes(query->plan, order) && !find_places(query, order, count, &(ga_places){0}))
             ga_query_seal(query);
     if (query->kept.rows.count)
         groups =
             ga_groups_locate(&query->groups, &query->kept, GA_KEEP_ALL, GA_FIND_SLOT, NULL, &(uint64_t){0});
+    for (int r = 0; r < query->plan->nresults; r++) {
+        const ga_result result = query->plan->results[r];
+        if (ga_result_is_ordered(result) && ga_order_is_of_bytes(query->plan, result.source))
+            find_extreme(query, result, groups, results[r], count);
+    }
     for (int order = 0; order < query->plan->norders; order++)
         finish_order(query, order, groups, results, count);
     ga_rows_free(&query->kept.rows);

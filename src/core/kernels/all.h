@@ -3,6 +3,7 @@
 #define GA_KERNELS_ALL_H
 
 #include "core/kernels/evaluate.h"
+#include "core/kernels/extremes.h"
 #include "core/kernels/gather.h"
 #include "core/kernels/group.h"
 #include "core/kernels/groups.h"
