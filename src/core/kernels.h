@@ -134,7 +134,11 @@ typedef enum {
     GA_INTEGER_MULTIPLY, /* by `column` */
     GA_INTEGER_TEST, /* whether it is from `offset` to `factor` more than that; the opposite if `column` */
     GA_INTEGER_FILTER,
-    GA_INTEGER_STORE, /* into `column` */
+    GA_INTEGER_STORE,      /* into `column` */
+    GA_INTEGER_MASK,       /* becomes `offset` where `column` is NULL */
+    GA_INTEGER_STORE_TAGS, /* of `column` */
+    GA_INTEGER_TIME_FLOOR, /* to the unit `factor`, with `column` periods from number `offset` of the values
+                            */
     GA_INTEGER_TO_FLOAT,
 
     /* On the bits of floats. `factor` is XORed into the operand, to negate it. */
@@ -157,7 +161,8 @@ typedef struct {
 
 typedef struct {
     ga_frame frame;
-    uint8_t *live; /* as in ga_evaluate_args */
+    const ga_value *values; /* these two are as in ga_evaluate_args */
+    uint8_t *live;
     uint32_t nsteps;
     ga_integer_step steps[GA_INTEGER_STEPS];
 } ga_integer_args;
@@ -221,6 +226,7 @@ typedef struct {
     uint32_t count, ngroups;
     uint8_t rank_bits, shift, kind;
     bool reversed, numbers_rows;
+    bool by_nulls; /* the key is only whether the value is NULL, or if `reversed`, is not */
 } ga_order_args;
 
 /* The columns of rows that are being put in order. */
@@ -287,13 +293,17 @@ typedef struct {
     bool greatest, samples;
 } ga_extreme_args;
 
-/* Writes a row for each group, or only counts them if nresults is 0. */
+/*
+ * Writes a row for each group, or only counts them if nresults is 0. If some are `chosen`, it takes only
+ * those rows of `slots`.
+ */
 typedef struct {
     const ga_layout *layout;
     const uint64_t *table;
     const ga_column *columns;
     ga_tally *tally;
-    uint32_t nresults;
+    const uint32_t *chosen, *slots;
+    uint32_t nchosen, nresults;
     ga_result results[GA_MAX_RESULTS];
 } ga_finalize_args;
 

@@ -50,10 +50,12 @@ typedef enum {
     GA_OP_IN, /* is it among the values of constant `index`? */
     GA_OP_NEGATE,
     GA_OP_ABS,
-    GA_OP_TO_INT,     /* bits */
-    GA_OP_TO_FLOAT,   /* bits */
-    GA_OP_TO_NUMERIC, /* from an integer */
-    GA_OP_ROUND,      /* to scale `mode`; an error if over `index` digits, unless that is 0 */
+    GA_OP_TO_INT,         /* bits */
+    GA_OP_TO_FLOAT,       /* bits */
+    GA_OP_TO_NUMERIC,     /* from an integer */
+    GA_OP_ROUND,          /* to scale `mode`; an error if over `index` digits, unless that is 0 */
+    GA_OP_FLOAT_FUNCTION, /* the ga_float_function in `mode` */
+    GA_OP_BUCKET,         /* see ga_width_bucket, whose bounds and count are constant `index` */
     GA_OP_DATE_TO_TIMESTAMP,
     GA_OP_INTERVAL_PART, /* the ga_interval_part in `mode` */
 
@@ -109,6 +111,15 @@ static inline bool ga_op_pushes(int op) {
 static inline bool ga_op_may_fail(int op) {
     return op > GA_OP_IN && op < GA_OP_TIME_FLOOR;
 }
+
+/* Those that IEEE 754 leaves no latitude in. */
+typedef enum {
+    GA_FLOAT_FLOOR,
+    GA_FLOAT_CEILING,
+    GA_FLOAT_TRUNCATE,
+    GA_FLOAT_ROUND,
+    GA_FLOAT_ROOT
+} ga_float_function;
 
 typedef enum {
     GA_PART_TIME,
@@ -213,6 +224,8 @@ typedef struct {
 typedef struct {
     uint16_t ncolumns, noperands, nkeys, nresults, nconstants, nsort_keys, nactions, nsets, norders;
     uint16_t keeps_rows; /* of the operands, for a join on the keys */
+    uint16_t
+        sorts_groups; /* they are all returned, in the order of the sort keys, which are not wide or text */
     ga_program rows, groups;
     uint8_t row_kinds[GA_MAX_FRAME_COLUMNS];
     ga_origin origins[GA_MAX_FRAME_COLUMNS];

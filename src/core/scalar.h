@@ -131,6 +131,30 @@ GA_INLINE ga_value ga_to_float(int kind, int bits, ga_value a) {
     return ga_result_unless((isinf(rounded) && !isinf(x)) || (rounded == 0 && x != 0), ga_as_bits(rounded));
 }
 
+GA_INLINE ga_value ga_apply_to_float(int function, double x) {
+    const double result = function == GA_FLOAT_FLOOR      ? floor(x)
+                          : function == GA_FLOAT_CEILING  ? ceil(x)
+                          : function == GA_FLOAT_TRUNCATE ? trunc(x)
+                          : function == GA_FLOAT_ROUND    ? rint(x)
+                                                          : sqrt(x);
+    return ga_result_unless(function == GA_FLOAT_ROOT && x < 0, ga_as_bits(result));
+}
+
+/*
+ * `terms` are the two bounds and the count, whose product with the distance between them is finite. Before
+ * version 16, PostgreSQL multiplies before it divides, and lets rounding carry a value past the last bucket.
+ */
+GA_INLINE ga_value ga_width_bucket(double x, const ga_value *terms, bool multiplies_first) {
+    const double from = ga_as_double(terms[0].low), to = ga_as_double(terms[1].low);
+    const double count = ga_as_double(terms[2].low);
+    const bool before = from < to ? x < from : x > from, after = from < to ? x >= to : x <= to;
+    const double within = multiplies_first ? floor(count * (x - from) / (to - from) + 1)
+                                           : fmin(floor(count * ((x - from) / (to - from))) + 1, count);
+    const double bucket = before ? 0 : after ? count + 1 : within;
+    const bool failed = isnan(x) || !(bucket >= 0 && bucket <= INT32_MAX);
+    return ga_result_unless(failed, failed ? 0 : (int32_t)bucket);
+}
+
 /* A cast to numeric(precision, scale), or round() if precision is 0. */
 GA_INLINE ga_value ga_round_to_type(ga_value a, int precision, int scale) {
     a = ga_numeric_round(a, scale);

@@ -77,7 +77,7 @@ static void begin(CustomScanState *node, EState *estate, int flags) {
     state->jobs = palloc0(state->njobs * sizeof(GaJobState));
     for (int j = 0; j < state->njobs; j++)
         begin_job(state, &state->jobs[j], list_nth(jobs, j), list_nth(plan->custom_plans, j));
-    state->limit = take_expressions(state, state->jobs[state->njobs - 1].spec->plan.nsort_keys ? 2 : 0);
+    state->limit = take_expressions(state, state->plan->nsort_keys && !state->plan->sorts_groups ? 2 : 0);
     state->reader.finishers = palloc(state->spec->noutputs * sizeof(GaFinisher *));
     for (int o = 0; o < state->spec->noutputs; o++)
         state->reader.finishers[o] = ga_finisher_create(state->spec, state->plan, o);

@@ -124,7 +124,7 @@ void ga_add_constants(GaAggState *state, const GaJobState *job, ga_request *requ
         memcpy(ga_request_values(request), pool.values.data, pool.values.len);
         memcpy(ga_request_text(request), pool.text.data, pool.text.len);
     }
-    if (request->plan.nsort_keys)
+    if (request->plan.nsort_keys && !request->plan.sorts_groups)
         request->top_n = top_n(linitial(state->limit), lsecond(state->limit), context);
     MemoryContextSwitchTo(outer);
 }

@@ -89,7 +89,9 @@ void ga_explain_agg(CustomScanState *node, List *ancestors, ExplainState *explai
         ExplainPropertyText("Probe", probings[state->probing], explain);
     ga_explain_expressions(node, "Device Having", list_copy_tail(scan->custom_exprs, state->nconstants), true,
                            ancestors, explain);
-    if (plan->nsort_keys)
+    if (plan->sorts_groups)
+        ExplainPropertyText("Output Order", "by the sort keys", explain);
+    else if (plan->nsort_keys)
         ExplainPropertyText("Top N", psprintf("by the first %d of the sort keys", plan->nsort_keys), explain);
     if (explain->analyze)
         explain_run(state, explain);

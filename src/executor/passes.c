@@ -7,7 +7,10 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/tuplesort.h"
+#include "utils/typcache.h"
 
 #include "executor/nodes.h"
 
@@ -143,6 +146,39 @@ static bool run_shares(GaAggState *state) {
     return !state->connection->failed;
 }
 
+static Tuplesortstate *begin_sort(const GaAggState *state) {
+    TupleDesc description = state->spooled->tts_tupleDescriptor;
+    AttrNumber columns[GA_MAX_SORT_KEYS];
+    Oid operators[GA_MAX_SORT_KEYS], collations[GA_MAX_SORT_KEYS] = {0};
+    bool nulls_first[GA_MAX_SORT_KEYS];
+    for (int k = 0; k < state->plan->nsort_keys; k++) {
+        const ga_sort_key key = state->plan->sort_keys[k];
+        const int output = ga_output_of_result(state->spec, key.column);
+        const TypeCacheEntry *type = lookup_type_cache(
+            getBaseType(TupleDescAttr(description, output)->atttypid), TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+        columns[k] = (AttrNumber)(output + 1);
+        operators[k] = key.descending ? type->gt_opr : type->lt_opr;
+        nulls_first[k] = key.nulls_first;
+    }
+    return tuplesort_begin_heap(description, state->plan->nsort_keys, columns, operators, collations,
+                                nulls_first, work_mem, NULL, TUPLESORT_NONE);
+}
+
+/* The device sorts only within a pass. */
+static void sort_spool(GaAggState *state) {
+    Tuplesortstate *sort = begin_sort(state);
+    while (ga_read_spool(state))
+        tuplesort_puttupleslot(sort, state->spooled);
+    tuplestore_clear(state->spool);
+    tuplesort_performsort(sort);
+    while (tuplesort_gettupleslot(sort, true, false, state->spooled, NULL)) {
+        CHECK_FOR_INTERRUPTS();
+        tuplestore_puttupleslot(state->spool, state->spooled);
+    }
+    tuplesort_end(sort);
+    state->reader.row = state->reader.converted;
+}
+
 bool ga_run_passes(GaAggState *state) {
     if (!passes_may_help(state))
         return false;
@@ -150,6 +186,8 @@ bool ga_run_passes(GaAggState *state) {
     begin_spool(state);
     const bool done = run_shares(state);
     state->share = (ga_share){0};
+    if (done && state->plan->sorts_groups)
+        sort_spool(state);
     return done;
 }
 

@@ -72,6 +72,7 @@
 #define GA_SORTS_BY_BYTES(collation) lc_collate_is_c(collation)
 #endif
 
+#define GA_BUCKET_MULTIPLIES_FIRST (PG_VERSION_NUM < 160000)
 #define GA_HAS_READ_STREAMS (PG_VERSION_NUM >= 170000)
 #define GA_HAS_OLD_SNAPSHOT_THRESHOLD (PG_VERSION_NUM < 170000)
 

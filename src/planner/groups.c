@@ -1,17 +1,20 @@
-/* Builds the part of a plan that thins out the groups before they are returned. */
+/* Builds the part of a plan that thins out or sorts the groups before they are returned. */
 #include "planner/shape.h"
 
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "utils/typcache.h"
 
+#include "planner/costs.h"
+
+/* PostgreSQL sorts fewer about as quickly. */
+#define MANY_ROWS 10000
+
 /* For each result, the key or aggregate that it is, or NULL. */
 static List *result_expressions(const GaAggSpec *spec, const ga_plan *plan, List *outputs) {
     List *expressions = NIL;
     for (int r = 0; r < plan->nresults; r++) {
-        int o = 0;
-        while (o < spec->noutputs && ga_plain_result(spec, o) != r)
-            o++;
+        const int o = ga_output_of_result(spec, r);
         expressions = lappend(expressions, o < spec->noutputs ? list_nth(outputs, o) : NULL);
     }
     return expressions;
@@ -24,11 +27,14 @@ static bool is_plain_count(const Node *count) {
     return !count || IsA(count, Const) || IsA(count, Param);
 }
 
-/* Nothing between the grouping and the limit may look at, drop or add rows. */
-static bool limit_applies_to_groups(const Query *parse, bool is_distinct) {
-    return parse->sortClause && parse->limitCount && is_plain_count(parse->limitCount) &&
-           is_plain_count(parse->limitOffset) && (is_distinct || !parse->distinctClause) &&
+/* Nothing between the grouping and the sort may look at, drop or add rows. */
+static bool order_applies_to_groups(const Query *parse, const GaQuery *query) {
+    return query->keys && parse->sortClause && (query->is_distinct || !parse->distinctClause) &&
            !parse->hasWindowFuncs && !parse->hasTargetSRFs;
+}
+
+static bool has_plain_limit(const Query *parse) {
+    return parse->limitCount && is_plain_count(parse->limitCount) && is_plain_count(parse->limitOffset);
 }
 
 /* Only PostgreSQL can sort text in any other order than that of its bytes. */
@@ -60,6 +66,19 @@ static bool add_sort_key(GaCompiler *compiler, SortGroupClause *clause) {
     return true;
 }
 
+/* Only integers and floats have ranks that always fit a word. */
+static bool sort_by_results(GaCompiler *compiler, List *clauses) {
+    ListCell *cell;
+    foreach (cell, clauses) {
+        Expr *expr = (Expr *)get_sortgroupclause_expr(lfirst(cell), compiler->job->root->processed_tlist);
+        const int result = ga_find_column(compiler, expr, true);
+        if (result < 0 || compiler->job->spec.plan.results[result].kind > GA_FLOAT ||
+            !add_sort_key(compiler, lfirst(cell)))
+            return false;
+    }
+    return true;
+}
+
 void ga_shape_groups(const GaQuery *query, GaJob *job, GaShape *shape) {
     GaCompiler *compiler = &job->compiler;
     ga_plan *plan = &job->spec.plan;
@@ -79,7 +98,7 @@ void ga_shape_groups(const GaQuery *query, GaJob *job, GaShape *shape) {
         else
             shape->host_having = lappend(shape->host_having, lfirst(cell));
     }
-    if (query->keys && !shape->host_having && limit_applies_to_groups(parse, query->is_distinct)) {
+    if (order_applies_to_groups(parse, query) && !shape->host_having && has_plain_limit(parse)) {
         foreach (cell, parse->sortClause)
             if (!add_sort_key(compiler, lfirst(cell)))
                 break;
@@ -87,6 +106,10 @@ void ga_shape_groups(const GaQuery *query, GaJob *job, GaShape *shape) {
     if (plan->nsort_keys) {
         Node *no_offset = (Node *)makeNullConst(exprType(parse->limitCount), -1, InvalidOid);
         shape->limit = list_make2(parse->limitCount, parse->limitOffset ? parse->limitOffset : no_offset);
+    } else if (order_applies_to_groups(parse, query) && !parse->groupingSets && query->rows >= MANY_ROWS) {
+        plan->sorts_groups = sort_by_results(compiler, parse->sortClause);
+        plan->nsort_keys *= plan->sorts_groups;
+        compiler->work += query->rows * plan->nsort_keys * GA_SORT_STEPS;
     }
     plan->groups.count = (uint16)(compiler->nsteps - plan->groups.first);
 }

@@ -211,6 +211,7 @@ static void add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptIn
                            .target = distinct ? input->cheapest_total_path->pathtarget : output->reltarget,
                            .query = {.is_distinct = distinct, .load_only = prewarming},
                            .stock = cheapest_path(output->pathlist)};
+    planning.query.rows = planning.stock->rows;
     consider_offload(&planning);
 }
 

@@ -1,10 +1,13 @@
 /* The built-in operators and functions that a device has, known by their names and their arguments' types. */
 #include "planner/compile.h"
 
+#include <math.h>
+
 #include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/array.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/pg_locale.h"
 
@@ -43,6 +46,14 @@ static const Spelling unary_operations[] = {{"-", GA_OP_NEGATE},
                                             {"numeric", GA_OP_TO_NUMERIC},
                                             {"timestamp", GA_OP_DATE_TO_TIMESTAMP},
                                             {NULL, 0}};
+
+static const Spelling float_functions[] = {{"floor", GA_FLOAT_FLOOR},
+                                           {"ceil", GA_FLOAT_CEILING},
+                                           {"ceiling", GA_FLOAT_CEILING},
+                                           {"trunc", GA_FLOAT_TRUNCATE},
+                                           {"round", GA_FLOAT_ROUND},
+                                           {"sqrt", GA_FLOAT_ROOT},
+                                           {NULL, -1}};
 
 static int look_up(const Spelling *names, const char *name) {
     while (names->name && strcmp(names->name, name) != 0)
@@ -90,6 +101,10 @@ static bool unary_applies(ga_op op, GaType from, GaType to) {
 static bool compile_unary(GaCompiler *compiler, const char *name, Expr *argument, GaType result) {
     ga_op op = look_up(unary_operations, name);
     GaType type = ga_type_of(argument);
+    const int function = type.form == GA_FORM_FLOAT8 ? look_up(float_functions, name) : -1;
+    if (function >= 0)
+        return ga_compile_guarded(compiler, argument) &&
+               ga_emit(compiler, GA_OP_FLOAT_FUNCTION, GA_FLOAT, function, 0);
     return unary_applies(op, type, result) && ga_compile_guarded(compiler, argument) &&
            ga_emit(compiler, op, ga_form_kind(type.form), result.bits, 0);
 }
@@ -192,8 +207,29 @@ static bool compile_rounding(GaCompiler *compiler, const char *name, List *argum
            ga_emit(compiler, GA_OP_ROUND, GA_NUMERIC, scale, precision);
 }
 
+/* Bounds that are not constants, or that PostgreSQL refuses, are left to it. */
+static bool compile_bucket(GaCompiler *compiler, List *arguments) {
+    Datum terms[3];
+    for (int t = 0; t < 3; t++) {
+        const Const *term = list_nth(arguments, t + 1);
+        if (!IsA(term, Const) || term->constisnull)
+            return false;
+        terms[t] = t < 2 ? term->constvalue : Float8GetDatum(DatumGetInt32(term->constvalue));
+    }
+    const double width = DatumGetFloat8(terms[1]) - DatumGetFloat8(terms[0]),
+                 count = DatumGetFloat8(terms[2]);
+    const ArrayType *array = construct_array(terms, 3, FLOAT8OID, sizeof(float8), true, TYPALIGN_DOUBLE);
+    Expr *list = (Expr *)makeConst(FLOAT8ARRAYOID, -1, InvalidOid, -1, PointerGetDatum(array), false, false);
+    return count > 0 && width != 0 && isfinite(count * width) &&
+           ga_compile_guarded(compiler, linitial(arguments)) &&
+           ga_emit(compiler, GA_OP_BUCKET, GA_FLOAT, GA_BUCKET_MULTIPLIES_FIRST,
+                   ga_add_constant(compiler, list, ga_type(FLOAT8OID, -1), GA_CONSTANT_LIST, -1));
+}
+
 bool ga_compile_function(GaCompiler *compiler, const FuncExpr *call) {
     int count = list_length(call->args);
+    if (call->funcid == F_WIDTH_BUCKET_FLOAT8_FLOAT8_FLOAT8_INT4)
+        return compile_bucket(compiler, call->args) && note_function(compiler, call->funcid);
     if (!is_builtin(call->funcid) || count < 1 || count > 2)
         return false;
     const char *name = get_func_name(call->funcid);

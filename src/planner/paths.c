@@ -327,6 +327,10 @@ static GaOffload make_agg(const GaPlanning *planning, GaShape *shape, Path *fall
     CustomPath *agg = make_path(&agg_path, planning->output, planning->target, own_cost + estimate.cost);
     agg->path.rows = rows;
     agg->path.total_cost += rows * (cpu_tuple_cost / 2 + planning->target->cost.per_tuple);
+    agg->path.pathkeys = last->spec.plan.sorts_groups ? planning->root->sort_pathkeys : NIL;
+    if (!pathkeys_contained_in(agg->path.pathkeys, fallback->pathkeys))
+        fallback =
+            &create_sort_path(planning->root, planning->output, fallback, agg->path.pathkeys, -1)->path;
     agg->custom_paths = lappend(children, fallback);
     agg->custom_private =
         list_make4(list_make4(ga_wrap_spec(spec, sizeof *spec), jobs, functions, shape->joins),

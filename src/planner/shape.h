@@ -8,6 +8,7 @@
 typedef struct {
     bool is_distinct; /* SELECT DISTINCT, in place of GROUP BY */
     bool load_only;
+    double rows; /* that it is expected to return */
     List *keys;
     List *references;      /* for grouping sets: each key's tleSortGroupRef */
     List *aggregates;      /* and GROUPING calls */
@@ -26,7 +27,7 @@ typedef struct {
 
 /* Each returns why not, or NULL. */
 
-/* The query must have is_distinct and load_only set. */
+/* The query must have is_distinct, load_only and rows set. */
 const char *ga_describe_query(PlannerInfo *root, const PathTarget *target, GaQuery *query);
 
 /* The device reads the tables' columns and does the filtering, joining and computing. */
@@ -82,7 +83,7 @@ bool ga_add_aggregate(GaJob *job, GaAggSpec *spec, const GaQuery *query, const A
 
 /* groups.c */
 
-/* Moves what it can of HAVING and of ORDER BY with LIMIT to the device. */
+/* Moves what it can of HAVING, ORDER BY and LIMIT to the device. */
 void ga_shape_groups(const GaQuery *query, GaJob *job, GaShape *shape);
 
 #endif

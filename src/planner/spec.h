@@ -85,8 +85,8 @@ typedef struct {
 
 /*
  * For GpuAgg. Its custom_scan_tlist is the keys, then the aggregates and GROUPING calls. Its custom_exprs are
- * each job's constants, then LIMIT and OFFSET if there are sort keys, then for EXPLAIN the HAVING conditions
- * that run on the device.
+ * each job's constants, then LIMIT and OFFSET if the device applies them, then for EXPLAIN the HAVING
+ * conditions that run on the device.
  */
 typedef struct {
     int nkeys, noutputs, narguments;
@@ -100,6 +100,14 @@ typedef struct {
 static inline int ga_plain_result(const GaAggSpec *spec, int output) {
     const GaOutputSpec *made = &spec->outputs[output];
     return made->finish == GA_FINISH_NONE && made->nelements == 0 ? spec->arguments[made->first] : GA_NONE;
+}
+
+/* The first output that is just that result, or `noutputs`. */
+static inline int ga_output_of_result(const GaAggSpec *spec, int result) {
+    int output = 0;
+    while (output < spec->noutputs && ga_plain_result(spec, output) != result)
+        output++;
+    return output;
 }
 
 /*

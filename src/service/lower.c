@@ -23,6 +23,8 @@ typedef struct {
      */
     int top, bottom;
     bool rough;
+
+    uint64_t nulls; /* it is NULL where any of these columns is, and the rest says nothing of those rows */
 } term;
 
 typedef struct {
@@ -74,6 +76,16 @@ static void scale(lowering *self, term *value, ga_i128 factor, ga_i128 offset) {
         emit(self, GA_INTEGER_SCALE, 0, factor, offset);
     }
     set_bounds(self, value, value->low * factor + offset, value->high * factor + offset);
+}
+
+/* For the topmost entry. */
+static void replace_nulls(lowering *self, term *value, int64_t replacement) {
+    if (!value->nulls)
+        return;
+    compute(self, value);
+    for (; value->nulls; value->nulls &= value->nulls - 1)
+        emit(self, GA_INTEGER_MASK, ga_trailing_zeros(value->nulls), 0, replacement);
+    set_bounds(self, value, GA_MIN(value->low, replacement), GA_MAX(value->high, replacement));
 }
 
 /* The one of two entries to work on in registers. The other becomes the operand of a step. */
@@ -209,9 +221,24 @@ static void bound_float(lowering *self, term *value, const ga_stats *stats) {
     const term bounds = stats->top ? computed_float(self, (int)stats->top - GA_EXPONENT_BIAS,
                                                     (int)stats->bottom - GA_EXPONENT_BIAS, false)
                                    : (term){CONSTANT};
-    self->possible &= !stats->seen;
+    self->possible &= !(stats->seen & ~(uint64_t)GA_SEEN_NULL);
     value->top = bounds.top;
     value->bottom = bounds.bottom;
+}
+
+/* Only the periods that the times can be in are searched. */
+static term floor_time(lowering *self, ga_step step, term time, term unit) {
+    const ga_constant *list = &self->plan->constants[step.index];
+    const ga_value *first = ga_last_not_above(self->values + list->first, list->count, (int64_t)time.low);
+    const ga_value *last = ga_last_not_above(self->values + list->first, list->count, (int64_t)time.high);
+    self->possible &= unit.place == CONSTANT && unit.low > 0 && first->low <= time.low && first <= last &&
+                      last - first < UINT16_MAX;
+    if (!self->possible)
+        return time;
+    compute(self, &time);
+    emit(self, GA_INTEGER_TIME_FLOOR, (int)(last - first + 1), unit.low, first - self->values);
+    set_bounds(self, &time, time.low - GA_MAX(unit.low, GA_MICROSECONDS_PER_SECOND), time.high);
+    return time;
 }
 
 static term lower_binary(lowering *self, ga_step step, term a, term b) {
@@ -225,6 +252,12 @@ static term lower_binary(lowering *self, ga_step step, term a, term b) {
     case GA_OP_UNLESS_NULL:
         b.scale = a.scale;
         return b.place == COMPUTED ? add(self, a, b, 0) : a;
+    case GA_OP_TIME_FLOOR:
+        return floor_time(self, step, a, b);
+    case GA_OP_COALESCE:
+        self->possible &= b.place == CONSTANT && !b.nulls && a.scale == b.scale;
+        replace_nulls(self, &a, (int64_t)b.low);
+        return a;
     case GA_OP_OR:
         return test(self, add(self, a, b, 1), 0, GA_GREATER);
     case GA_OP_COMPARE:
@@ -263,8 +296,8 @@ static term constant_of(lowering *self, int kind, ga_value value) {
 static term find_in_list(lowering *self, ga_step step, term value) {
     const ga_constant *list = &self->plan->constants[step.index];
     term found = {CONSTANT};
-    self->possible &=
-        value.place == COLUMN && step.kind != GA_NUMERIC && !list->has_null && list->count <= GA_LOWERED_LIST;
+    self->possible &= value.place == COLUMN && step.kind != GA_NUMERIC && !list->has_null &&
+                      list->count <= GA_LOWERED_LIST && (list->count || !value.nulls);
     for (uint32_t v = 0; v < list->count && self->possible; v++)
         found = add(self, found, test(self, value, self->values[list->first + v].low, GA_EQUAL), 1);
     return test(self, found, 0, GA_GREATER);
@@ -285,32 +318,36 @@ static void lower_unary(lowering *self, ga_step step, term *value) {
         value->place = value->place == COLUMN ? CONSTANT : value->place;
         value->scale = 0;
         scale(self, value, 0, 0);
+        replace_nulls(self, value, 1);
     } else if (step.op == GA_OP_NOT || step.op == GA_OP_NEGATE) {
         scale(self, value, -1, step.op == GA_OP_NOT);
     } else if (step.op == GA_OP_DATE_TO_TIMESTAMP) {
         self->possible &= value->low >= GA_FIRST_DATE && value->high < GA_END_TIMESTAMP_DATE;
         scale(self, value, GA_MICROSECONDS_PER_DAY, 0);
     } else {
-        self->possible &= step.op == GA_OP_TO_NUMERIC || (step.op == GA_OP_TO_INT && step.kind == GA_INT);
+        self->possible &= step.op == GA_OP_TO_NUMERIC || (step.op == GA_OP_TO_INT && step.kind != GA_NUMERIC);
     }
 }
 
 static term load(lowering *self, int column) {
     const ga_stats *stats = &self->round->stats[column];
-    self->possible &= !self->round->unmeasured[column] && !stats->seen && ga_stats_has_values(stats) &&
-                      !ga_stats_are_irregular(stats);
+    const bool nullable = stats->seen == GA_SEEN_NULL && self->same_as[column] < 64;
+    self->possible &= !self->round->unmeasured[column] && (!stats->seen || nullable) &&
+                      ga_stats_has_values(stats) && !ga_stats_are_irregular(stats);
     term value = {COLUMN,
                   self->same_as[column],
                   ga_bit_length(stats->tags) - 1,
                   ga_stats_min(stats),
                   ga_stats_max(stats),
-                  .rough = self->rough[column]};
+                  .rough = self->rough[column],
+                  .nulls = nullable ? GA_BIT(self->same_as[column]) : 0};
     if (self->round->kinds[column] == GA_FLOAT)
         bound_float(self, &value, stats);
     return value;
 }
 
 static void describe(ga_stats *stats, int kind, term value) {
+    stats->seen |= value.nulls ? GA_SEEN_NULL : 0;
     ga_stats_add(stats, kind == GA_FLOAT ? GA_INT : kind, ga_make_value(value.low, value.scale));
     ga_stats_add(stats, kind == GA_FLOAT ? GA_INT : kind, ga_make_value(value.high, value.scale));
     if (kind == GA_FLOAT && (value.low || value.high)) {
@@ -328,7 +365,8 @@ static void consume(lowering *self, ga_step step, term value) {
             return;
         describe(stats, step.kind, value);
         self->rough[step.index] = step.kind == GA_FLOAT && value.rough;
-        if (value.place == COLUMN) {
+        if (value.place == COLUMN &&
+            (!value.nulls || (value.column < 64 && value.nulls == GA_BIT(value.column)))) {
             self->same_as[step.index] = (uint8_t)value.column;
             return;
         }
@@ -339,6 +377,11 @@ static void consume(lowering *self, ga_step step, term value) {
     self->computed--;
     self->filters |= step.op == GA_OP_FILTER;
     emit(self, step.op == GA_OP_FILTER ? GA_INTEGER_FILTER : GA_INTEGER_STORE, step.index, 0, 0);
+    if (value.nulls) {
+        emit(self, GA_INTEGER_SCALE, 0, 0, value.scale);
+        replace_nulls(self, &value, GA_TAG_NULL);
+        emit(self, GA_INTEGER_STORE_TAGS, step.index, 0, 0);
+    }
 }
 
 static bool has_integer_result(ga_step step) {
@@ -347,9 +390,26 @@ static bool has_integer_result(ga_step step) {
             (step.op == GA_OP_NEGATE || (step.op >= GA_OP_ADD && step.op <= GA_OP_MULTIPLY)));
 }
 
-static void lower_step(lowering *self, ga_step step) {
+/* Marks the steps of whose results it matters only whether they are true. */
+static void find_conditions(const ga_step *steps, int count, bool *conditions) {
+    bool wanted[GA_MAX_DEPTH] = {0};
+    for (int s = count - 1, depth = 0; s >= 0; s--) {
+        const int op = steps[s].op;
+        conditions[s] = ga_op_pushes(op) && depth > 0 && wanted[--depth];
+        for (int a = 0; a < ga_op_arguments(op); a++)
+            wanted[depth++] = op == GA_OP_FILTER || (op == GA_OP_CASE && a == 2) ||
+                              ((op == GA_OP_AND || op == GA_OP_OR) && conditions[s]);
+    }
+}
+
+static void lower_step(lowering *self, ga_step step, bool is_condition) {
     self->depth -= ga_op_arguments(step.op);
     term *top = &self->stack[self->depth];
+    uint64_t nulls = 0;
+    for (int a = 0; a < ga_op_arguments(step.op) && step.op != GA_OP_IS_NULL && step.op != GA_OP_COALESCE;
+         a++)
+        nulls |= top[a].nulls;
+    self->possible &= !nulls || (step.op != GA_OP_AND && step.op != GA_OP_OR && step.op != GA_OP_CASE);
     self->depth += ga_op_pushes(step.op);
     self->possible &= step.kind != GA_UUID;
     if (step.op == GA_OP_LOAD)
@@ -367,6 +427,9 @@ static void lower_step(lowering *self, ga_step step) {
     if (self->possible && has_integer_result(step))
         self->possible =
             ga_int_checked(top->low, step.mode).tag == 0 && ga_int_checked(top->high, step.mode).tag == 0;
+    top->nulls |= nulls;
+    if (is_condition)
+        replace_nulls(self, top, 0);
 }
 
 static void place_column(const lowering *self, int column) {
@@ -381,14 +444,18 @@ static void place_column(const lowering *self, int column) {
                        ga_scratch_packed(&rows->scratch, &self->round->stats[column], ga_rows_padded(rows)));
 }
 
-bool ga_evaluate_lowered(ga_round *round, const ga_plan *plan, ga_program program, const ga_value *values) {
+bool ga_evaluate_lowered(ga_round *round, const ga_programs *programs, ga_program program,
+                         const ga_value *values) {
+    const ga_plan *plan = programs->plan;
     ga_rows *rows = &round->rows;
     const ga_step *steps = plan->steps + program.first;
     lowering self = {.plan = plan, .values = values, .round = round, .possible = true};
     for (uint32_t c = 0; c < rows->frame.ncolumns; c++)
         self.same_as[c] = (uint8_t)c;
+    bool conditions[GA_MAX_STEPS];
+    find_conditions(steps, program.count, conditions);
     for (int s = 0; s < program.count && self.possible; s++)
-        lower_step(&self, steps[s]);
+        lower_step(&self, steps[s], conditions[s]);
     if (!self.possible)
         return false;
     for (int s = 0; s < program.count; s++)
@@ -398,6 +465,7 @@ bool ga_evaluate_lowered(ga_round *round, const ga_plan *plan, ga_program progra
         return true;
     ga_rows_upload(rows);
     self.args.frame = rows->frame;
+    self.args.values = programs->values;
     ga_program_will_read(&self.args.frame, plan, program);
     self.args.live = self.filters ? ga_rows_mask(rows) : NULL;
     ga_rows_launch(rows, GA_KERNEL_evaluate_integers, &self.args);

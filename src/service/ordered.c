@@ -7,7 +7,7 @@
 #include "service/shortlist.h"
 #include "service/sort.h"
 
-static void sort_pass(ga_scratch *working, ga_order_args *args, ga_pairs *pairs, int bits) {
+void ga_sort_pass(ga_scratch *working, ga_order_args *args, ga_pairs *pairs, int bits) {
     args->keys = pairs->keys;
     args->rows = pairs->rows;
     ga_launch(working->device, GA_KERNEL_order_keys, args, args->count);
@@ -29,11 +29,11 @@ void ga_sort_rows(ga_scratch *lasting, ga_scratch *working, ga_order_args *args,
     args->shift = (uint8_t)value_bits;
     if (value_bits + group_bits > 64) {
         args->groups = NULL;
-        sort_pass(working, args, &pairs, value_bits);
+        ga_sort_pass(working, args, &pairs, value_bits);
         args->groups = groups;
         args->shift = 0;
     }
-    sort_pass(working, args, &pairs, args->shift + group_bits);
+    ga_sort_pass(working, args, &pairs, args->shift + group_bits);
     args->keys = pairs.keys;
     args->rows = pairs.rows;
     ga_launch(working->device, GA_KERNEL_find_runs, args, count);
@@ -50,6 +50,15 @@ static void rank_floats(const ga_stats *stats, ga_order_args *args) {
     args->least = GA_SIGN - GA_BIT(top + bottom);
 }
 
+void ga_fit_ranks(const ga_stats *stats, ga_order_args *args) {
+    if (args->kind == GA_FLOAT) {
+        rank_floats(stats, args);
+    } else if (ga_stats_has_values(stats)) {
+        args->least = args->reversed ? ~stats->above : ~stats->below;
+        args->rank_bits = (uint8_t)ga_bit_length(stats->above - ~stats->below);
+    }
+}
+
 /* Makes the spare round a view of the kept rows with the columns of ga_ordered_column. */
 static ga_order_args view_order(ga_query *query, int order, const int32_t *groups) {
     const ga_order_spec spec = query->plan->orders[order];
@@ -63,16 +72,10 @@ static ga_order_args view_order(ga_query *query, int order, const int32_t *group
     ga_check_seen(stats->seen);
     if (view->rows.count == 0)
         return args;
-    if (args.kind == GA_FLOAT) {
-        rank_floats(stats, &args);
-        return args;
-    }
-    if (spec.ranking != GA_NONE && (args.kind != GA_NUMERIC || ga_stats_are_irregular(stats)))
+    if (args.kind != GA_FLOAT && spec.ranking != GA_NONE &&
+        (args.kind != GA_NUMERIC || ga_stats_are_irregular(stats)))
         ga_rows_set_column(&view->rows, GA_ORDERED_RANKS, ga_rank_values(query, order, stats));
-    if (ga_stats_has_values(stats)) {
-        args.least = spec.descending ? ~stats->above : ~stats->below;
-        args.rank_bits = (uint8_t)ga_bit_length(stats->above - ~stats->below);
-    }
+    ga_fit_ranks(stats, &args);
     return args;
 }
 

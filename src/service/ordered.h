@@ -5,6 +5,12 @@
 
 #include "service/query.h"
 
+/* Sets how values with these statistics become ranks, for the kind and direction in `args`. */
+void ga_fit_ranks(const ga_stats *stats, ga_order_args *args);
+
+/* Makes each row's key with order_keys, and sorts stably by so many bits of it. */
+void ga_sort_pass(ga_scratch *working, ga_order_args *args, ga_pairs *pairs, int bits);
+
 /*
  * Sorts rows by group and then by `value_bits` of their rank, and finds each group's run. It fills in the
  * keys, rows, runs and shift. The rows and runs are in `lasting`, and the rest in `working`.

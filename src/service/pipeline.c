@@ -26,7 +26,7 @@ static void evaluate(ga_query *query, ga_round *round, ga_program program) {
         if ((step->op == GA_OP_CONSTANT || step->op == GA_OP_IN) &&
             plan->constants[step->index].kind == GA_TEXT)
             look_up_text(query, &plan->constants[step->index]);
-    if (ga_evaluate_lowered(round, plan, program, ga_request_values(query->request)))
+    if (ga_evaluate_lowered(round, &query->programs, program, ga_request_values(query->request)))
         return;
     ga_rows_evaluate(&round->rows, &query->programs, program);
     for (const ga_step *step = steps; step < steps + program.count; step++)

@@ -102,6 +102,8 @@ static void check_step(frame *self, ga_step step) {
         const uint32_t count = plan->constants[step.index].count;
         GA_REQUIRE(step.op == GA_OP_IN || (step.op == GA_OP_CONSTANT ? count == 1 : count > 0));
     }
+    if (step.op == GA_OP_BUCKET)
+        GA_REQUIRE(step.index < plan->nconstants && plan->constants[step.index].count == 3);
     if (step.op == GA_OP_ROUND)
         GA_REQUIRE(step.mode <= GA_MAX_SCALE);
 }

@@ -6,6 +6,12 @@
 /* For a table this small, room for every slot is cheaper than counting the groups first. */
 #define SMALL_TABLE ((uint64_t)1 << 20)
 
+/* A second pass over few of many groups is worth its launch, if that saves as much memory as choosing takes.
+ */
+#define MANY_GROUPS 32768
+#define FEW_SHARE 16
+#define CHOOSING_BYTES 16
+
 static void narrow_key(ga_column *column, const ga_key_field *field) {
     if (field->own_words || field->base < INT32_MIN ||
         (ga_i128)field->base + field->radix > INT32_MAX - INT16_MAX)
@@ -61,8 +67,50 @@ static uint32_t make_empty_sets(ga_scratch *scratch, const ga_plan *plan, ga_col
     return count;
 }
 
-/* Returns how many groups there are. */
-static uint64_t finalize(ga_query *query, ga_scratch *scratch, ga_column *columns) {
+/* Whether choosing the first groups reads it, or it checks every group for overflow. */
+static bool is_needed_early(const ga_plan *plan, int r) {
+    bool needed = plan->results[r].mode != 0;
+    for (int s = plan->groups.first; s < plan->groups.first + plan->groups.count; s++)
+        needed |= plan->steps[s].op == GA_OP_LOAD && plan->steps[s].index == r;
+    for (int k = 0; k < plan->nsort_keys; k++)
+        needed |= plan->sort_keys[k].column == r;
+    return needed;
+}
+
+/* Whether to make the other results only for the groups that are chosen. */
+static bool is_worth_waiting(const ga_query *query, uint64_t groups) {
+    const ga_plan *plan = query->plan;
+    const uint64_t top_n = plan->nsort_keys ? query->request->top_n : 0;
+    size_t bytes = 0;
+    for (int r = 0; r < plan->nresults; r++)
+        bytes += is_needed_early(plan, r) ? 0 : sizeof(int64_t) << ga_kind_is_wide(plan->results[r].kind);
+    return top_n && plan->norders == 0 && groups >= MANY_GROUPS && top_n <= groups / FEW_SHARE &&
+           bytes >= CHOOSING_BYTES;
+}
+
+/* With `slots`, it writes each group's there, and only the results that are needed early. */
+static uint64_t write_results(ga_query *query, ga_scratch *scratch, ga_finalize_args *args, uint64_t capacity,
+                              ga_column *columns, uint32_t *slots) {
+    const ga_plan *plan = query->plan;
+    ga_column written[GA_MAX_RESULTS];
+    if (slots) {
+        args->results[0] = (ga_result){.function = GA_RESULT_NTH};
+        written[args->nresults++] = (ga_column){.data = slots, .width = sizeof *slots};
+    }
+    for (int r = 0; r < plan->nresults; r++) {
+        columns[r] = (ga_column){0};
+        if (slots && !is_needed_early(plan, r))
+            continue;
+        args->results[args->nresults] = plan->results[r];
+        written[args->nresults++] = columns[r] =
+            result_column(scratch, &query->groups, plan->results[r], capacity);
+    }
+    args->columns = ga_scratch_upload(scratch, written, args->nresults * sizeof *written);
+    return ga_groups_finalize(&query->groups, args);
+}
+
+/* Returns how many groups there are. The table stays if it sets *slots, since some results are left out. */
+static uint64_t finalize(ga_query *query, ga_scratch *scratch, ga_column *columns, uint32_t **slots) {
     const ga_plan *plan = query->plan;
     ga_groups *groups = &query->groups;
     ga_groups_add(groups, &query->pending, NULL);
@@ -71,19 +119,24 @@ static uint64_t finalize(ga_query *query, ga_scratch *scratch, ga_column *column
     const ga_layout *layout = &groups->layout;
     const uint64_t capacity =
         layout->key_words == 0 && layout->slots <= SMALL_TABLE ? layout->slots : ga_groups_count(groups);
-    ga_finalize_args args = {.nresults = plan->nresults};
-    for (int r = 0; r < plan->nresults; r++) {
-        args.results[r] = plan->results[r];
-        columns[r] = result_column(scratch, groups, plan->results[r], capacity);
-    }
-    args.columns = ga_scratch_upload(scratch, columns, plan->nresults * sizeof *columns);
-    const uint64_t count = ga_groups_finalize(groups, &args);
+    *slots = is_worth_waiting(query, capacity) ? ga_scratch_take(scratch, capacity * sizeof **slots) : NULL;
+    const uint64_t count = write_results(query, scratch, &(ga_finalize_args){0}, capacity, columns, *slots);
     ga_finish_ordered(query, columns, (uint32_t)count);
     ga_query_rest(query);
     query->summary.growths = groups->growths;
-    ga_groups_free(groups);
+    if (!*slots || count == 0)
+        ga_groups_free(groups);
     return count == 0 && plan->nsets && !query->request->share.parts ? make_empty_sets(scratch, plan, columns)
                                                                      : count;
+}
+
+/* Replaces the columns by whole ones of only the chosen groups. */
+static void finalize_chosen(ga_results *results, ga_query *query, const uint32_t *slots) {
+    ga_writer *writer = &results->writer;
+    ga_finalize_args args = {.chosen = writer->chosen, .slots = slots, .nchosen = (uint32_t)writer->count};
+    write_results(query, &results->rows.scratch, &args, writer->count, results->rows.columns, NULL);
+    writer->chosen = NULL;
+    ga_groups_free(&query->groups);
 }
 
 void ga_results_prepare(ga_results *results, ga_query *query) {
@@ -92,6 +145,7 @@ void ga_results_prepare(ga_results *results, ga_query *query) {
     ga_writer *writer = &results->writer;
     ga_column columns[GA_MAX_RESULTS];
     uint8_t kinds[GA_MAX_FRAME_COLUMNS];
+    uint32_t *slots;
     uint64_t start = ga_now();
     rows->scratch.device = results->batch_scratch.device = query->device;
     *writer = (ga_writer){.scratch = &results->batch_scratch, .ncolumns = plan->nresults};
@@ -103,17 +157,22 @@ void ga_results_prepare(ga_results *results, ga_query *query) {
     ga_check_row_size(writer);
 
     ga_rows_reset(rows, (uint32_t)plan->nresults + plan->groups.stores);
-    writer->count = query->summary.groups = finalize(query, &rows->scratch, columns);
+    writer->count = query->summary.groups = finalize(query, &rows->scratch, columns, &slots);
     if (writer->count)
         ga_check_percentiles(query);
     writer->columns =
         memcpy(ga_rows_add(rows, (uint32_t)writer->count), columns, plan->nresults * sizeof *columns);
 
     uint64_t top_n = plan->nsort_keys && query->request->top_n < writer->count ? query->request->top_n : 0;
-    if (writer->count && (top_n || plan->groups.count))
+    if (writer->count && (top_n || plan->sorts_groups || plan->groups.count))
         ga_rows_evaluate(rows, &query->programs, plan->groups);
+    const bool unfinished = slots && query->groups.table.data;
     if (top_n || rows->frame.live)
         writer->chosen = ga_select_top(rows, kinds, query, top_n, &writer->count);
+    if (unfinished)
+        finalize_chosen(results, query, slots);
+    else if (plan->sorts_groups)
+        writer->chosen = ga_sort_groups(rows, kinds, plan, writer->chosen, (uint32_t)writer->count);
     query->summary.returned_groups = writer->count;
     ga_query_charge(query, GA_STAGE_FINALIZE, &start);
 }

@@ -2,6 +2,8 @@
  */
 #include "service/top.h"
 
+#include "service/ordered.h"
+
 /* How far an approximate rank can be from a true one, with a wide margin: about one part in 10^9. */
 #define APPROXIMATION GA_BIT(22)
 
@@ -106,14 +108,14 @@ static bool narrow_by_key(selection *select, ga_sort_key key, int kind) {
     return !rough && kind != GA_UUID;
 }
 
-/* Only NULLs and numerics need a look at the values before they can be ranked. */
+/* For selection, only NULLs and numerics need a look at the values before they can be ranked. */
 static void measure_keys(ga_rows *rows, const uint8_t *kinds, const ga_plan *plan) {
     uint8_t measured[GA_MAX_FRAME_COLUMNS];
     bool any = false;
     memset(measured, GA_UNMEASURED, sizeof measured);
     for (int k = 0; k < plan->nsort_keys; k++) {
         int c = plan->sort_keys[k].column;
-        if (rows->columns[c].tags || kinds[c] == GA_NUMERIC) {
+        if (plan->sorts_groups || rows->columns[c].tags || kinds[c] == GA_NUMERIC) {
             measured[c] = kinds[c];
             any = true;
         }
@@ -146,4 +148,34 @@ const uint32_t *ga_select_top(ga_rows *rows, const uint8_t *kinds, const ga_quer
     split(&select, 1, 0, UINT64_MAX);
     *count = select.state.nkept;
     return args->kept;
+}
+
+const uint32_t *ga_sort_groups(ga_rows *rows, const uint8_t *kinds, const ga_plan *plan,
+                               const uint32_t *chosen, uint32_t count) {
+    ga_scratch *scratch = &rows->scratch;
+    if (count < 2)
+        return chosen;
+    measure_keys(rows, kinds, plan);
+    ga_pairs pairs = {.count = count};
+    pairs.keys = ga_scratch_take(scratch, count * sizeof(uint64_t));
+    pairs.spare_keys = ga_scratch_take(scratch, count * sizeof(uint64_t));
+    pairs.rows = chosen ? (uint32_t *)chosen : ga_scratch_take(scratch, count * sizeof(uint32_t));
+    pairs.spare_rows = ga_scratch_take(scratch, count * sizeof(uint32_t));
+    for (int k = plan->nsort_keys - 1; k >= 0; k--) {
+        const ga_sort_key key = plan->sort_keys[k];
+        ga_order_args args = {.column = rows->columns[key.column],
+                              .count = count,
+                              .kind = kinds[key.column],
+                              .reversed = key.descending,
+                              .numbers_rows = !chosen};
+        ga_fit_ranks(&rows->stats[key.column], &args);
+        args.shift = args.rank_bits;
+        ga_sort_pass(scratch, &args, &pairs, args.rank_bits);
+        args.by_nulls = true;
+        args.reversed = key.nulls_first;
+        if (rows->stats[key.column].seen & GA_SEEN_NULL)
+            ga_sort_pass(scratch, &args, &pairs, 1);
+        chosen = pairs.rows;
+    }
+    return chosen;
 }

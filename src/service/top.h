@@ -12,4 +12,8 @@
 const uint32_t *ga_select_top(ga_rows *rows, const uint8_t *kinds, const ga_query *query, uint64_t top_n,
                               uint64_t *count);
 
+/* Puts `count` rows in the order of the sort keys: those of `chosen`, which it overwrites, or else all. */
+const uint32_t *ga_sort_groups(ga_rows *rows, const uint8_t *kinds, const ga_plan *plan,
+                               const uint32_t *chosen, uint32_t count);
+
 #endif

@@ -103,6 +103,14 @@ GA_INLINE void ga_step_unary(const ga_evaluate_args *args, ga_step step, ga_vect
     case GA_OP_ROUND:
         GA_STRICT1(GA_NUMERIC, GA_NUMERIC, ga_round_to_type(a, step.index, step.mode))
         break;
+    case GA_OP_FLOAT_FUNCTION:
+        GA_STRICT1(GA_FLOAT, GA_FLOAT, ga_apply_to_float(step.mode, ga_as_double(a.low)))
+        break;
+    case GA_OP_BUCKET: {
+        const ga_value *terms = args->values + args->constants[step.index].first;
+        GA_STRICT1(GA_FLOAT, GA_INT, ga_width_bucket(ga_as_double(a.low), terms, step.mode))
+        break;
+    }
     case GA_OP_INTERVAL_PART:
         GA_STRICT1(GA_UUID, GA_INT, ga_interval_field(a, step.mode))
         break;

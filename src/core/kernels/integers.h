@@ -1,11 +1,13 @@
 /*
  * The kernel for programs that service/lower.c has reduced to arithmetic on 64-bit words that cannot fail.
- * With no tags to carry, the value being worked on stays in registers.
+ * With no tags to carry, the value being worked on stays in registers. It is arbitrary where it should be
+ * NULL, until a step that masks those rows.
  */
 #ifndef GA_KERNELS_INTEGERS_H
 #define GA_KERNELS_INTEGERS_H
 
 #include "core/kernels/tile.h"
+#include "core/scalar.h"
 
 /* No step reads a stack entry that was not pushed: service/lower.c sees to it. The analyzer cannot tell. */
 /* NOLINTBEGIN(clang-analyzer-core.*) */
@@ -37,7 +39,7 @@ GA_INLINE void ga_integer_combine(ga_integer_step step, int count, int64_t *__re
 
 GA_INLINE void ga_kernel_evaluate_integers(const ga_integer_args *args, ga_worker *worker) {
     int64_t stack[GA_INTEGER_DEPTH][GA_LANE_ROWS], value[GA_LANE_ROWS] = {0}, operand[GA_LANE_ROWS];
-    uint8_t live[GA_LANE_ROWS];
+    uint8_t live[GA_LANE_ROWS], tags[GA_LANE_ROWS];
     ga_tile tile = {0};
     while (ga_next_frame_tile(worker, &args->frame, &tile)) {
         ga_tile_fill(&tile);
@@ -70,6 +72,23 @@ GA_INLINE void ga_kernel_evaluate_integers(const ga_integer_args *args, ga_worke
                 break;
             case GA_INTEGER_STORE:
                 ga_store_low(&tile.columns[step.column], tile.row, count, value);
+                break;
+            case GA_INTEGER_MASK:
+                ga_load_tags(&tile.columns[step.column], tile.row, count, tags);
+                GA_EACH_ROW (i, count)
+                    value[i] = tags[i] == GA_TAG_NULL ? step.offset : value[i];
+                break;
+            case GA_INTEGER_STORE_TAGS: {
+                const ga_column plane = {.data = tile.columns[step.column].tags, .width = 1};
+                ga_store_low(&plane, tile.row, count, value);
+                break;
+            }
+            case GA_INTEGER_TIME_FLOOR:
+                GA_EACH_ROW_IN_TURN (i, count)
+                    ga_set_row(value, i,
+                               ga_time_floor(ga_row_of(value, i), step.factor, args->values + step.offset,
+                                             step.column)
+                                   .low);
                 break;
             case GA_INTEGER_TO_FLOAT:
                 GA_EACH_ROW (i, count)

@@ -20,7 +20,9 @@ GA_INLINE void ga_kernel_order_keys(const ga_order_args *args, ga_worker *worker
                            row = args->numbers_rows ? at : args->rows[at];
             const bool null = (args->column.tags ? args->column.tags[row] : args->column.tag) == GA_TAG_NULL;
             uint64_t key = 0;
-            if (args->shift && !null)
+            if (args->by_nulls)
+                key = null != args->reversed;
+            else if (args->shift && !null)
                 key = ga_value_order(args, ga_column_low(&args->column, row)) - args->least;
             if (args->groups)
                 key |= (uint64_t)(null ? args->ngroups : (uint32_t)args->groups[row]) << args->shift;
