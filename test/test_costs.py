@@ -69,11 +69,11 @@ class Costs(ClusterTest):
             self.choice(sql.replace("USING (customer)", "ON id = few.customer")), "PostgreSQL"
         )
 
-    def test_groups_that_an_index_gives_in_order_are_not_sorted(self):
+    def test_limit_lets_an_index_stop_early(self):
         self.prewarm()
         sql = "SELECT id, sum(k) FROM sales GROUP BY 1"
         self.assertEqual(self.choice(sql), "table")
-        self.assertEqual(self.choice(f"{sql} ORDER BY 1"), "PostgreSQL")
+        self.assertEqual(self.choice(f"{sql} ORDER BY 1"), "table")
         self.assertEqual(self.choice(f"{sql} ORDER BY 1 LIMIT 10"), "PostgreSQL")
         self.assertEqual(self.choice(f"{sql} ORDER BY 2, 1 LIMIT 10"), "table")
 
@@ -85,9 +85,9 @@ class Costs(ClusterTest):
     def test_text_is_ranked_only_if_it_repeats(self):
         self.prewarm()
         self.db.set({"gpuagg.mode": "auto"})
-        self.assertEqual(
-            self.choice("SELECT id % 9, min(token) FROM sales GROUP BY 1"), "PostgreSQL"
-        )
+        least = "SELECT k, min(token{}) FROM sales GROUP BY 1"
+        self.assertEqual(self.choice(least.format("")), "table")
+        self.assertEqual(self.choice(least.format("::char(32)")), "PostgreSQL")
         grouped = "SELECT k, mode() WITHIN GROUP (ORDER BY city) FROM sales GROUP BY 1"
         self.assertEqual(self.choice(grouped), "table")
 

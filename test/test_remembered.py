@@ -7,6 +7,7 @@ from test.harness.case import ClusterTest, workers
 
 ROWS, VALUES = 60_000, 20_000
 LENGTHS = "SELECT length(s), count(*) FROM t GROUP BY 1"
+MEDIANS = "SELECT k, percentile_disc(0.5) WITHIN GROUP (ORDER BY s) FROM t GROUP BY 1"
 
 
 class Remembered(ClusterTest):
@@ -34,7 +35,7 @@ class Remembered(ClusterTest):
             "SELECT upper(right(s, 2)), count(*) FROM t GROUP BY 1",
             "SELECT k, count(*) FROM t WHERE s ~ '7.7' GROUP BY 1",
             "SELECT sum(CASE WHEN k = 1 THEN strpos(s, '3') END) FROM t",
-            "SELECT k, min(s), max(s) FROM t GROUP BY 1",
+            MEDIANS,
         ):
             self.assertGreaterEqual(self.asked(sql), VALUES, sql)
             other = self.connect()
@@ -58,10 +59,9 @@ class Remembered(ClusterTest):
         self.assertEqual(self.asked(LENGTHS), 2)
 
     def test_new_value_is_ranked_among_the_old(self):
-        sql = "SELECT k, min(s), max(s) FROM t GROUP BY 1"
-        self.asked(sql)
+        self.asked(MEDIANS)
         self.db.run("INSERT INTO t VALUES (0, 0, 'A'), (0, 1, 'z')")
-        self.assertEqual(self.asked(sql), VALUES + 2)
+        self.assertEqual(self.asked(MEDIANS), VALUES + 2)
 
     def test_what_can_change_is_asked_again(self):
         self.db.run(

@@ -224,9 +224,16 @@ typedef struct {
     uint64_t loaded_at, unchanged_at; /* for GA_RANGE_CHECK: WAL positions, as in ga_chunk */
     uint32_t action;
     uint16_t count; /* of `blocks` */
-    bool whole;     /* they are the first so many, so there is no need to look */
+    bool whole;     /* they are the first so many, and have not been filled in */
     ga_block_set blocks;
 } ga_range;
+
+static inline void ga_range_fill_in(ga_range *range) {
+    const uint32_t count = range->count;
+    if (range->whole)
+        ga_block_set_first(&range->blocks, GA_MIN(count, GA_RANGE_BLOCKS));
+    range->whole = false;
+}
 
 typedef enum {
     GA_FAULT_NONE,

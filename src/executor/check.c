@@ -68,12 +68,12 @@ static void drop_written_blocks(const XLogReaderState *reader, Relation table, c
         const DecodedBkpBlock *block = XLogRecGetBlock(reader, id);
         if (!block->in_use || block->forknum != MAIN_FORKNUM || !GA_BLOCK_IS_OF(block, table))
             continue;
-        uint32 number = ga_range_of_block(block->blkno, work->range_blocks);
-        if (number >= work->nranges || ranges[number].action != GA_RANGE_CHECK ||
-            reader->EndRecPtr <= ranges[number].unchanged_at)
+        const uint32 number = ga_range_of_block(block->blkno, work->range_blocks), r = number - work->skipped;
+        if (number < work->skipped || r >= work->nranges || ranges[r].action != GA_RANGE_CHECK ||
+            reader->EndRecPtr <= ranges[r].unchanged_at)
             continue;
         uint32 place = block->blkno % GA_BLOCKS_PER_MAP_PAGE % work->range_blocks;
-        ranges[number].blocks.words[place / 64] &= ~GA_BIT(place % 64);
+        ranges[r].blocks.words[place / 64] &= ~GA_BIT(place % 64);
     }
 }
 
@@ -119,7 +119,7 @@ uint64 ga_check_by_wal(GaConnection *connection, Relation table, const GaWork *w
         return 0;
     for (uint32 r = 0; r < work->nranges; r++)
         if (ranges[r].action == GA_RANGE_CHECK)
-            ga_conclude_check(connection, work, r, &ranges[r],
+            ga_conclude_check(connection, work, work->skipped + r, &ranges[r],
                               ranges[r].count - ga_block_set_count(&ranges[r].blocks));
     return end - start;
 }

@@ -249,7 +249,8 @@ static void check_range(HeapScan *scan, uint32 number, ga_range *range) {
 /* A range that is checked or loaded goes whole to whoever takes its first share. */
 static void scan_share(HeapScan *scan, uint32 number, uint32 share) {
     static const ga_range nothing_resident = {.action = GA_RANGE_STREAM};
-    const ga_range *range = number < scan->work->nranges ? &scan->work->ranges[number] : &nothing_resident;
+    const uint32 place = number - scan->work->skipped;
+    const ga_range *range = place < scan->work->nranges ? &scan->work->ranges[place] : &nothing_resident;
     const uint32 count = scan->span.count;
     if (range->action == GA_RANGE_STREAM) {
         if (range->count < count)
@@ -292,7 +293,8 @@ void ga_scan_heap(Relation table, Snapshot snapshot, GaShared *shared, GaWork *w
                                               next_block_for_stream, scan, 0);
 #endif
     while (!batcher->connection->failed && !pg_atomic_read_u32(&shared->failed)) {
-        uint32 taken = pg_atomic_fetch_add_u32(&work->next_share, 1), number = taken / SHARES_PER_RANGE;
+        uint32 taken = pg_atomic_fetch_add_u32(&work->next_share, 1),
+               number = work->skipped + taken / SHARES_PER_RANGE;
         scan->span = ga_block_range(number, work->range_blocks, work->nblocks);
         if (scan->span.count == 0)
             break;

@@ -67,6 +67,11 @@ static void describe_source(Run *run, const GaFeedState *feed, ga_request *reque
     }
 }
 
+static bool needs_no_reading(const GaWork *work, const ga_range *ranges, uint32 r) {
+    return ranges[r].action == GA_RANGE_STREAM &&
+           ranges[r].count == ga_block_range(r, work->range_blocks, work->nblocks).count;
+}
+
 /* Sends the request in the segment, for this feed if there is one, and keeps what the service makes of its
  * ranges. */
 static bool open_source(Run *run, const GaFeedState *feed, ga_message_type type, ga_message *reply) {
@@ -80,9 +85,13 @@ static bool open_source(Run *run, const GaFeedState *feed, ga_message_type type,
     if (!ga_send(connection, &(ga_message){.type = type}) ||
         !ga_receive(connection, type == GA_MSG_START ? GA_MSG_READY : GA_MSG_DONE, reply))
         return false;
+    for (; head.nranges > 0 && needs_no_reading(&head, ranges, head.skipped); head.skipped++)
+        head.nranges--;
     GaWork *work = palloc(ga_work_bytes(&head));
     *work = head;
-    memcpy(work->ranges, ranges, head.nranges * sizeof *ranges);
+    memcpy(work->ranges, ranges + head.skipped, head.nranges * sizeof *ranges);
+    for (uint32 r = 0; r < head.nranges; r++)
+        ga_range_fill_in(&work->ranges[r]);
     run->works = feed ? lappend(run->works, work) : NIL;
     return true;
 }
@@ -130,6 +139,8 @@ static bool measure_work(const Run *run, int *workers) {
         run->state->checked_wal_bytes +=
             ga_check_by_wal(run->state->connection, table, work, work->ranges, *workers + 1);
         blocks += work->nblocks;
+        resident +=
+            Min(ga_block_range(work->skipped, work->range_blocks, work->nblocks).first, work->nblocks);
         for (const ga_range *range = work->ranges; range < work->ranges + work->nranges; range++) {
             resident += range->action == GA_RANGE_LOAD ? 0 : range->count;
             checked += range->action == GA_RANGE_CHECK ? range->count : 0;

@@ -24,12 +24,13 @@ typedef struct {
     ga_message failure;
 } GaShared;
 
-/* Ranges past nranges have nothing resident, and are all streamed. */
+/* `ranges` starts at number `skipped`. Those before it are wholly resident, and those after its end not at
+ * all. */
 typedef struct {
     uint32 source;
     bool load_only;
     BlockNumber nblocks;
-    uint32 range_blocks, nranges;
+    uint32 range_blocks, skipped, nranges;
     pg_atomic_uint32 next_share;
     ga_range ranges[FLEXIBLE_ARRAY_MEMBER];
 } GaWork;

@@ -109,10 +109,13 @@ static void describe_table(ga_request *request, Relation table, const GaFeedSpec
             ga_column_key_of(table, feed->columns[c].attnum, feed->columns[c].form == GA_FORM_PRESENCE);
 }
 
-/* The all-visible bits of 32 blocks, from a map that has 16 readable bytes at the first of them. */
+/* The all-visible bits of 32 blocks, or of those that the map's page has. */
 static uint64 visible_bits(const char *map, uint32 first) {
-    ga_u128 window;
-    memcpy(&window, map + first / 4, sizeof window);
+    ga_u128 window = 0;
+    if (first + 4 * sizeof window <= GA_BLOCKS_PER_MAP_PAGE)
+        memcpy(&window, map + first / 4, sizeof window);
+    else
+        memcpy(&window, map + first / 4, GA_BLOCKS_PER_MAP_PAGE / 4 - first / 4);
     uint64 bits = (uint64)(window >> first % 4 * 2) & ALL_VISIBLE_BITS;
     bits = (bits | bits >> 1) & UINT64CONST(0x3333333333333333);
     bits = (bits | bits >> 2) & UINT64CONST(0x0F0F0F0F0F0F0F0F);
@@ -121,63 +124,61 @@ static uint64 visible_bits(const char *map, uint32 first) {
     return (uint32)(bits | bits >> 16);
 }
 
-/* A quick test for the usual case. It says no for blocks that do not fill whole bytes of the map. */
+/* A quick test for the usual case. It says no for few blocks, or if they do not fill whole bytes of the map.
+ */
 static bool is_all_visible(const char *map, uint32 first, uint32 count) {
-    uint64 bits = PG_UINT64_MAX, word;
-    if (first % 4 != 0 || count % 4 != 0 || count < 32)
+    uint64 bits = PG_UINT64_MAX, words[4];
+    if (first % 4 != 0 || count % 4 != 0 || count / 4 < sizeof words)
         return false;
-    const char *last = map + (first + count) / 4 - sizeof word;
-    for (const char *at = map + first / 4; at < last + sizeof word; at += sizeof word) {
-        memcpy(&word, Min(at, last), sizeof word);
-        bits &= word;
+    const char *last = map + (first + count) / 4 - sizeof words;
+    for (const char *at = map + first / 4; at < last + sizeof words; at += sizeof words) {
+        memcpy(words, Min(at, last), sizeof words);
+        bits &= (words[0] & words[1]) & (words[2] & words[3]);
     }
     return (bits & ALL_VISIBLE_BITS) == ALL_VISIBLE_BITS;
 }
 
+/* A page of the map that does not exist has no bit set. */
 static void read_visible_blocks(const char *map, uint32 first, uint32 count, ga_range *range) {
-    range->whole = is_all_visible(map, first, count);
-    ga_block_set_first(&range->blocks, range->whole ? count : 0);
-    for (uint32 b = 0; b < count && !range->whole; b += 32)
+    range->whole = !map || is_all_visible(map, first, count);
+    range->count = (uint16)(map ? count : 0);
+    if (range->whole)
+        return;
+    memset(&range->blocks, 0, sizeof range->blocks);
+    for (uint32 b = 0; b < count; b += 32)
         range->blocks.words[b / 64] |= (visible_bits(map, first + b) & (GA_BIT(Min(count - b, 32)) - 1))
                                        << b % 64;
-    range->count = (uint16)(range->whole ? count : ga_block_set_count(&range->blocks));
+    range->count = (uint16)ga_block_set_count(&range->blocks);
 }
 
-/* The LSN and the bits are read under one lock. A page that does not exist has no bit set. */
-static XLogRecPtr copy_map_page(Relation table, BlockNumber block, char *map) {
+/* Adds the ranges of the next page of the map, whose LSN and bits are read under one lock. */
+static void read_map_page(ga_request *request, Relation table, BlockNumber nblocks, size_t most) {
+    GaBlockRange span = ga_block_range(request->nranges, request->table.range_blocks, nblocks);
+    const BlockNumber first = span.first;
     Buffer buffer = InvalidBuffer;
-    XLogRecPtr lsn = InvalidXLogRecPtr;
-    visibilitymap_get_status(table, block, &buffer);
-    if (BufferIsValid(buffer)) {
+    visibilitymap_get_status(table, first, &buffer);
+    if (BufferIsValid(buffer))
         LockBuffer(buffer, BUFFER_LOCK_SHARE);
-        lsn = BufferGetLSNAtomic(buffer);
-        memcpy(map, PageGetContents(BufferGetPage(buffer)), GA_BLOCKS_PER_MAP_PAGE / 4);
-        UnlockReleaseBuffer(buffer);
-    } else {
-        memset(map, 0, GA_BLOCKS_PER_MAP_PAGE / 4);
+    const char *map = BufferIsValid(buffer) ? PageGetContents(BufferGetPage(buffer)) : NULL;
+    const XLogRecPtr lsn = map ? BufferGetLSNAtomic(buffer) : InvalidXLogRecPtr;
+    while (span.count && span.first - first < GA_BLOCKS_PER_MAP_PAGE && request->nranges < most) {
+        ga_range *range = &ga_request_ranges(request)[request->nranges++];
+        range->stamp = lsn;
+        read_visible_blocks(map, span.first - first, span.count, range);
+        span = ga_block_range(request->nranges, request->table.range_blocks, nblocks);
     }
-    return lsn;
+    if (map)
+        UnlockReleaseBuffer(buffer);
 }
 
 void ga_request_residency(ga_request *request, Relation table, const GaFeedSpec *feed, BlockNumber nblocks) {
     describe_table(request, table, feed);
     familiar[request->table.relation % FAMILIAR_TABLES] = request->table.relation;
     request->horizon = RecoveryInProgress() ? GetXLogReplayRecPtr(NULL) : GetXLogInsertRecPtr();
-
-    char map[BLCKSZ] = {0};
-    XLogRecPtr lsn = InvalidXLogRecPtr;
-    ga_range *ranges = ga_request_ranges(request);
-    size_t most = (GA_SEGMENT_BYTES - ga_request_bytes(request)) / sizeof *ranges;
-    for (; request->nranges < most; request->nranges++) {
-        GaBlockRange span = ga_block_range(request->nranges, request->table.range_blocks, nblocks);
-        uint32 within = span.first % GA_BLOCKS_PER_MAP_PAGE;
-        if (span.count == 0)
-            break;
-        if (within == 0)
-            lsn = copy_map_page(table, span.first, map);
-        ranges[request->nranges].stamp = lsn;
-        read_visible_blocks(map, within, span.count, &ranges[request->nranges]);
-    }
+    const size_t most = (GA_SEGMENT_BYTES - ga_request_bytes(request)) / sizeof(ga_range);
+    while (request->nranges < most &&
+           ga_block_range(request->nranges, request->table.range_blocks, nblocks).count)
+        read_map_page(request, table, nblocks, most);
 }
 
 uint64 ga_probe_resident(Relation table, const GaFeedSpec *feed, int *device) {

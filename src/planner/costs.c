@@ -158,7 +158,7 @@ Cost ga_warm_cost(PlannerInfo *root, const Path *path) {
         const Cost cost =
             repeated ? Max(path->total_cost - spent - path->rows * cpu_tuple_cost, 0) : input->total_cost;
         spent += cost;
-        saved += cost * saved_share(root, input);
+        saved += cost * saved_share(IsA(path, SubqueryScanPath) ? path->parent->subroot : root, input);
     }
     return path->total_cost + ga_launch_cost(workers_of(path)) -
            (spent > path->total_cost ? saved * path->total_cost / spent : saved);

@@ -85,18 +85,21 @@ typedef struct {
     Cost cost, warm_cost;
 } Rival;
 
+static Oid table_at(const PlannerInfo *root, int place) {
+    return root->simple_rel_array[place] ? root->simple_rte_array[place]->relid : InvalidOid;
+}
+
 /* Whether the session has just used resident columns of one of this level's tables. */
 static bool has_familiar_table(const PlannerInfo *root) {
     for (int r = 1; r < root->simple_rel_array_size; r++)
-        if (root->simple_rte_array[r]->rtekind == RTE_RELATION &&
-            ga_is_familiar(root->simple_rte_array[r]->relid))
+        if (OidIsValid(table_at(root, r)) && ga_is_familiar(table_at(root, r)))
             return ga_is_connected();
     return false;
 }
 
 static void forget_tables(const PlannerInfo *root) {
     for (int r = 1; r < root->simple_rel_array_size; r++)
-        ga_forget_familiar(root->simple_rte_array[r]->relid);
+        ga_forget_familiar(table_at(root, r));
 }
 
 /* The warm cost is left out if the other is too small to matter. Pages from disk take no less time. */

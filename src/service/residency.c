@@ -53,10 +53,13 @@ static void plan_range(ga_residency *residency, uint32_t r, ga_range *range, ran
         use->count = range->count;
         chunk->unchanged_at = residency->request->horizon;
     } else {
-        use->blocks = ga_block_set_intersect(&chunk->valid, &range->blocks);
-        use->count = ga_block_set_count(&use->blocks);
+        if (!residency->blocks)
+            residency->blocks = ga_new(residency->request->nranges * sizeof(ga_block_set));
+        ga_range_fill_in(range);
+        residency->blocks[r] = ga_block_set_intersect(&chunk->valid, &range->blocks);
+        use->count = ga_block_set_count(&residency->blocks[r]);
         if (chunk->stamp == use->stamp || use->count == 0)
-            ga_chunk_vouch(chunk, use->stamp, residency->request->horizon, &use->blocks);
+            ga_chunk_vouch(chunk, use->stamp, residency->request->horizon, &residency->blocks[r]);
     }
     if (use->count == 0 || should_reload(residency, chunk, range->count, use->count, &walk->may_tidy))
         return;
@@ -67,7 +70,7 @@ static void plan_range(ga_residency *residency, uint32_t r, ga_range *range, ran
     range->loaded_at = chunk->loaded_at;
     range->unchanged_at = chunk->unchanged_at;
     if (range->count != use->count)
-        range->blocks = use->blocks;
+        range->blocks = residency->blocks[r];
     range->count = use->count;
 }
 
@@ -131,12 +134,12 @@ void ga_residency_reload(ga_residency *residency, uint32_t range) {
 
 void ga_residency_checked(ga_residency *residency, uint32_t range, const ga_block_set *blocks) {
     ga_range_use *use = range_being_checked(residency, range);
-    use->blocks = ga_block_set_intersect(&use->blocks, blocks);
-    use->count = ga_block_set_count(&use->blocks);
+    residency->blocks[range] = ga_block_set_intersect(&residency->blocks[range], blocks);
+    use->count = ga_block_set_count(&residency->blocks[range]);
     use->action = GA_RANGE_STREAM;
     use->ready = true;
     ga_lock_exclusive(&ga_cache_lock);
-    ga_chunk_vouch(use->chunk, use->stamp, residency->request->horizon, &use->blocks);
+    ga_chunk_vouch(use->chunk, use->stamp, residency->request->horizon, &residency->blocks[range]);
     ga_unlock();
 }
 
@@ -153,7 +156,8 @@ static void feed_range(ga_residency *residency, uint32_t r) {
 
     for (uint32_t b = 0, first = 0; first < chunk->rows; b++) {
         uint32_t rows = whole ? chunk->rows : 0;
-        for (; !whole && b < GA_RANGE_BLOCKS && (!chunk->block_rows[b] || ga_block_set_has(&use->blocks, b));
+        for (; !whole && b < GA_RANGE_BLOCKS &&
+               (!chunk->block_rows[b] || ga_block_set_has(&residency->blocks[r], b));
              b++)
             rows += chunk->block_rows[b];
         residency->resident_rows += rows;
@@ -259,5 +263,6 @@ void ga_residency_close(ga_residency *residency) {
         ga_cache_make_room(query->device, 0, UINT64_MAX);
     }
     free(residency->ranges);
+    free(residency->blocks);
     free(residency->strips);
 }

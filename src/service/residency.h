@@ -9,9 +9,8 @@ typedef struct {
     ga_chunk *chunk; /* in use by this query, or NULL */
     uint64_t stamp;  /* the visibility map's LSN, as the backend read it before anything else */
     ga_range_action action;
-    bool ready; /* `blocks` are known to be unchanged, and have not been fed yet */
+    bool ready; /* its blocks are known to be unchanged, and have not been fed yet */
     uint32_t count;
-    ga_block_set blocks; /* not filled in if they are all the chunk's and need no check */
 } ga_range_use;
 
 /* Starts out as zeros. For a source that is only streamed, it just owns the dictionaries. */
@@ -25,7 +24,8 @@ typedef struct {
     uint64_t opened_at;
     uint64_t new_dictionaries; /* a bit for each column whose dictionary was empty then */
     ga_range_use *ranges;
-    ga_strip *strips; /* [range][column]: copies of the chunk's, which own nothing */
+    ga_block_set *blocks; /* by range, once one has other blocks than all its chunk's or needs a check */
+    ga_strip *strips;     /* [range][column]: copies of the chunk's, which own nothing */
 } ga_residency;
 
 /* Gives the source its dictionaries, and replaces each of the request's ranges by what the backend is to do.

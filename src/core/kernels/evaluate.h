@@ -165,7 +165,7 @@ GA_INLINE void ga_step_binary(const ga_evaluate_args *args, ga_step step, ga_vec
     case GA_OP_UNLESS_NULL:
         GA_EACH_ROW (i, count)
             if (top->tag[i] >= GA_TAG_NULL)
-                top[-1].tag[i] = GA_MAX(top[-1].tag[i], top->tag[i]);
+                ga_vector_set(top - 1, i, step.kind, ga_make_value(0, GA_MAX(top[-1].tag[i], top->tag[i])));
         break;
     case GA_OP_COMPARE:
         if (step.kind == GA_INT || step.kind == GA_TEXT)
