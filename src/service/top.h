@@ -1,4 +1,4 @@
-/* Picks the result rows that can be among the first N. PostgreSQL sorts them and applies the limit. */
+/* Picks the result rows that can be among the first N, which PostgreSQL then sorts. Or sorts them all. */
 #ifndef GA_TOP_H
 #define GA_TOP_H
 
