@@ -208,7 +208,9 @@ class Arrays(SimilarityTest):
         )
         for probe in ("{1}", "{1,NULL}", "{NULL}", "{}"):
             for condition in ("@>", "<@", "&&", "@> '{1}' AND tags @>", "&& '{2}' AND tags @>"):
-                self.assert_searches(f"SELECT id FROM t WHERE tags {condition} '{probe}' ORDER BY 1")
+                self.assert_searches(
+                    f"SELECT id FROM t WHERE tags {condition} '{probe}' ORDER BY 1"
+                )
 
     def test_a_constant_past_the_limit_fails_only_a_search(self):
         self.create_arrays("int4", 5)

@@ -15,7 +15,7 @@
 #define GA_STARTUP_COST 1000.0
 
 /* The least that is worth asking about, in a session that has just used a table's resident columns. */
-#define GA_FAMILIAR_COST 100.0
+#define GA_FAMILIAR_COST 140.0
 
 /* For a page in memory that is read in order, in cpu_tuple_cost. */
 #define GA_WARM_PAGE_TUPLES 30

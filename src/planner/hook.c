@@ -18,6 +18,9 @@
 #include "planner/joins.h"
 #include "planner/paths.h"
 
+/* A small query must gain this many times over, since on a busy machine it waits for the service's thread. */
+#define SMALL_GAIN 2
+
 #define CHEAPER_ALONE "PostgreSQL's own plan is estimated to be cheaper"
 
 GaPrewarm ga_prewarm;
@@ -173,7 +176,9 @@ static void consider_offload(GaPlanning *planning) {
     insist |= planning->query.asks_for_offload;
     if (!reason && !insist && small && !familiar)
         reason = CHEAPER_ALONE;
-    rival.cost += small ? GA_STARTUP_COST : 0; /* which GpuAgg's cost has, and which has been paid */
+    /* GpuAgg's cost has that of connecting, which has been done. */
+    if (small)
+        rival = (Rival){rival.cost + GA_STARTUP_COST, rival.warm_cost / SMALL_GAIN};
     Path *offload = reason ? NULL : best_offload(planning, insist ? NULL : &rival, &reason);
     if (!offload) {
         if (small && familiar)

@@ -67,6 +67,8 @@ static void narrow(selection *select, uint64_t margin) {
         uint64_t first = least + (bin << args->shift);
         uint64_t last = first + GA_MIN(GA_BIT(args->shift) - 1, greatest - first);
         split(select, first, last, last + GA_MIN(margin, UINT64_MAX - last));
+        if (first == last)
+            return;
     }
 }
 
