@@ -12,7 +12,8 @@ class Extremes(ClusterTest):
         self.db.run(
             f"""CREATE TABLE t AS SELECT i, nullif(i % 7, 3) k, 'key ' || i % 3 w,
                 CASE WHEN i % 11 > 0 THEN translate(md5(i::text), '123', 'AÉ_') END s,
-                md5(i::text)::char(40) c, hashint4(i) * interval '1 ms' span FROM generate_series(1, {ROWS}) i""",
+                md5(i::text)::char(40) c, hashint4(i) * interval '1 ms' span
+                FROM generate_series(1, {ROWS}) i""",
             "VACUUM ANALYZE t",
         )
 

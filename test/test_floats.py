@@ -70,7 +70,8 @@ class Floats(ClusterTest):
         self.db.run(
             "UPDATE t SET a = (i - 1000) / 10.0 WHERE i BETWEEN 800 AND 1500",
             """INSERT INTO t (i, a) SELECT -n, a FROM unnest('{NULL, -0, Infinity, -Infinity, 1e300,
-                -1e-300, 0.9999999999999999, 29.999999999999996}'::float8[]) WITH ORDINALITY e (a, n)""",
+                -1e-300, 0.9999999999999999, 29.999999999999996}'::float8[])
+                WITH ORDINALITY e (a, n)""",
         )
         calls = ("floor(a)", "ceil(a)", "ceiling(a)", "trunc(a)", "round(a)", "sqrt(abs(a))")
         values = [f"min({call})::text" for call in calls]
