@@ -9,19 +9,20 @@
 
 #include "calls.cuh"
 
-// These wait on memory and barriers, so they need 32 warps on a multiprocessor. A large block has
-// all the registers, and 0 leaves it to nvcc.
+// The first few wait on memory and barriers, so they need 32 warps on a multiprocessor. One slice is
+// written while another is built. A large block has all the registers, and 0 leaves it to nvcc.
 #define GA_LEAST_BLOCKS(name, threads)                                                                       \
     (GA_KERNEL_##name == GA_KERNEL_search || GA_KERNEL_##name == GA_KERNEL_scatter ||                        \
              GA_KERNEL_##name == GA_KERNEL_survey || GA_KERNEL_##name == GA_KERNEL_locate                    \
          ? 1024 / (threads)                                                                                  \
-         : (threads) > 512)
+     : GA_KERNEL_##name == GA_KERNEL_group_slices ? 2                                                        \
+                                                  : (threads) > 512)
 
 #define GA_DEFINE_KERNEL(name, args_type, threads)                                                           \
     __global__ void __launch_bounds__(threads, GA_LEAST_BLOCKS(name, threads))                               \
         name(const __grid_constant__ args_type args) {                                                       \
         extern __shared__ uint64_t local[];                                                                  \
-        ga_worker worker = {threadIdx.x % GA_LANES, threadIdx.x, local, 0};                                  \
+        ga_worker worker = {threadIdx.x % GA_LANES, threadIdx.x, local, 0, 0};                               \
         ga_kernel_##name(&args, &worker);                                                                    \
     }
 GA_KERNELS(GA_DEFINE_KERNEL)

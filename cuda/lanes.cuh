@@ -18,6 +18,7 @@ namespace cg = cooperative_groups;
 #define GA_READS_PAST_END true // every allocation has a tile to spare
 
 #define GA_UNROLLED _Pragma("unroll")
+#define GA_UNROLLED_BY_FOUR _Pragma("unroll 4")
 
 // Unrolled, so that a lane's arrays live in registers.
 #define GA_EACH_ROW(i, count) _Pragma("unroll") for (int i = 0; i < GA_LANE_ROWS; i++) if (i < (count))
@@ -51,6 +52,12 @@ GA_INLINE void ga_choose_rows(ga_subset *subset, const uint8_t *flags, int count
         subset->bits |= i < count ? flags[i] << i : 0;
 }
 
+GA_INLINE int ga_take_chosen_row(ga_subset *subset) {
+    const int row = __ffs(subset->bits) - 1;
+    subset->bits &= subset->bits - 1;
+    return row;
+}
+
 #define GA_EACH_CHOSEN_ROW(i, subset)                                                                        \
     GA_EACH_ROW (i, GA_LANE_ROWS)                                                                            \
         if ((subset)->bits >> i & 1)
@@ -59,11 +66,14 @@ struct ga_worker {
     uint32_t lane, thread;
     uint64_t *local;
     uint32_t taken; // tiles that this warp has had, or items that this block has
+    uint32_t per_block;
 };
 
 // Each block has a run of tiles, so that it seldom moves to another piece, and its warps take turns in it.
 GA_INLINE bool ga_next_tile(ga_worker *worker, uint32_t ntiles, uint32_t *number) {
-    uint32_t per_block = GA_DIV_UP(ntiles, gridDim.x);
+    if (worker->taken == 0)
+        worker->per_block = GA_DIV_UP(ntiles, gridDim.x);
+    const uint32_t per_block = worker->per_block;
     uint32_t within = threadIdx.x / GA_LANES + worker->taken++ * (blockDim.x / GA_LANES);
     *number = blockIdx.x * per_block + within;
     return within < per_block && *number < ntiles;
@@ -103,8 +113,7 @@ GA_INLINE void ga_lanes_will_read(const void *address, uint32_t bytes) {
 // the widest column is 16 cache lines, and so each half of the warp takes a column.
 GA_INLINE void ga_prefetch_tile(const ga_worker *worker, const ga_column *columns, uint64_t wanted,
                                 uint32_t row, uint32_t rows) {
-    const uint32_t next = row - worker->lane + blockDim.x / GA_LANES * GA_TILE_ROWS,
-                   line = worker->lane % 16 * 128;
+    const uint32_t next = row - worker->lane, line = worker->lane % 16 * 128;
     if (next + GA_TILE_ROWS > rows)
         return;
     for (wanted &= wanted - worker->lane / 16; wanted; wanted &= wanted - 1, wanted &= wanted - 1) {
@@ -117,6 +126,10 @@ GA_INLINE void ga_prefetch_tile(const ga_worker *worker, const ga_column *column
 
 GA_INLINE auto ga_warp() {
     return cg::tiled_partition<GA_LANES>(cg::this_thread_block());
+}
+
+GA_INLINE void ga_lanes_join() {
+    __syncwarp();
 }
 
 GA_INLINE uint64_t ga_lanes_first(uint64_t value) {
@@ -161,7 +174,7 @@ GA_INLINE uint32_t ga_team_votes(const ga_worker *worker, bool flag) {
 }
 
 GA_INLINE uint32_t ga_first_vote(uint32_t votes) {
-    return __ffs(votes | 1u << (GA_TEAM - 1)) - 1;
+    return __ffs(votes) - 1;
 }
 
 GA_INLINE auto ga_shared_word(const uint64_t *word) {
@@ -180,14 +193,9 @@ GA_INLINE uint64_t ga_load_cached(const uint64_t *word) {
     return __ldca(word);
 }
 
-GA_INLINE void ga_store_relaxed(uint64_t *word, uint64_t value) {
-    *word = value;
-}
-
-// A non-zero copy in this multiprocessor's cache cannot be stale, which keeps hot keys out of the L2 cache.
-GA_INLINE uint64_t ga_load_set_once(const uint64_t *word) {
-    uint64_t cached = ga_load_cached(word);
-    return cached ? cached : ga_load_relaxed(word);
+GA_INLINE void ga_overwrite(uint64_t *word, uint64_t value) {
+    __builtin_assume(__isGlobal(word));
+    atomicExch(ga_native(word), value);
 }
 
 GA_INLINE uint64_t ga_load_acquire(const uint64_t *word) {
@@ -291,6 +299,12 @@ GA_INLINE void ga_local_add(uint64_t *plane, uint32_t size, uint32_t at, int64_t
         atomicAdd(halves + size + at, high);
 }
 
+GA_INLINE void ga_local_set_sum(uint64_t *plane, uint32_t size, uint32_t at, uint64_t sum) {
+    uint32_t *halves = reinterpret_cast<uint32_t *>(plane);
+    halves[at] = static_cast<uint32_t>(sum);
+    halves[size + at] = static_cast<uint32_t>(sum >> 32);
+}
+
 GA_INLINE void ga_local_count(uint64_t *plane, uint32_t at) {
     __builtin_assume(__isShared(plane));
     atomicAdd(reinterpret_cast<uint32_t *>(plane) + at, 1u);
@@ -326,12 +340,9 @@ GA_INLINE uint64_t ga_local_read(const uint64_t *word) {
     return ga_load_relaxed(word);
 }
 
-GA_INLINE bool ga_local_claim(uint64_t *word, uint64_t owner) {
+GA_INLINE uint64_t ga_local_swap(uint64_t *word, uint64_t expected, uint64_t value) {
     __builtin_assume(__isShared(word));
-    uint64_t found = ga_local_read(word);
-    if (found == 0)
-        found = atomicCAS(ga_native(word), 0, owner);
-    return found == 0 || found == owner;
+    return atomicCAS(ga_native(word), expected, value);
 }
 
 #endif

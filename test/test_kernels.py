@@ -100,6 +100,35 @@ class Kernels(ClusterTest):
         self.assertGreaterEqual(node["Batches"], 40)
 
 
+class Slices(ClusterTest):
+    """Tables with about as many groups as rows, which are built a slice at a time."""
+
+    def check(self, *keys):
+        names = ", ".join(f"k{n}" for n in range(len(keys)))
+        self.db.run(
+            f"""CREATE TABLE t ({names}, v, f) AS
+                SELECT {", ".join(keys)}, nullif(i % 1000 - 500, 3) << 22, (i % 64 / 8.0)::float8
+                FROM generate_series(0::int8, 119999) i""",
+            "VACUUM ANALYZE t",
+        )
+        self.db.set({"gpuagg.strategy": "partition", "gpuagg.batch_rows": 60000})
+
+        # Streamed rows come in two rounds, and the second finds the slices of the first.
+        for residency, results in (("off", "count(v), min(v), sum(f)"), ("on", "sum(f), max(f)")):
+            self.db.set({"gpuagg.residency": residency})
+            node = self.assert_offloads(f"SELECT {names}, {results} FROM t GROUP BY {names}")
+            self.assertGreater(node.get("Table Slices", 1), 0)
+
+    def test_dense_keys(self):
+        self.check("nullif(i * 7 % 70001, 5)")
+
+    def test_any_64_bit_key_and_a_hot_one(self):
+        self.check("CASE WHEN i % 4 = 0 THEN 0 WHEN i < 9 THEN -1 ELSE hashint8extended(i % 99991, 1) END")
+
+    def test_two_words(self):
+        self.check("nullif(hashint8extended(i % 90001, 1), hashint8extended(7, 1))", "i % 90001 % 3")
+
+
 class Strategies(ClusterTest):
     """What is chosen from the data, when the planner's estimate is right and when it is not."""
 

@@ -12,6 +12,7 @@
 #define GA_READS_PAST_END false
 
 #define GA_UNROLLED _Pragma("GCC unroll 16")
+#define GA_UNROLLED_BY_FOUR
 
 /* Loops over a lane's rows. The second form is for bodies too large to unroll. */
 #define GA_EACH_ROW(i, count) for (int i = 0, i##_end = (count); i < i##_end; i++)
@@ -29,7 +30,7 @@
 
 /* Some of a lane's rows. A processor does better with a list than with a test that it cannot predict. */
 typedef struct {
-    int count;
+    int count, taken;
     uint8_t rows[GA_TILE_ROWS + 1];
 } ga_subset;
 
@@ -42,6 +43,12 @@ GA_INLINE void ga_choose_rows(ga_subset *subset, const uint8_t *flags, int count
     }
     subset->rows[chosen] = 0;
     subset->count = chosen;
+    subset->taken = 0;
+}
+
+/* Each in turn, and then -1. */
+GA_INLINE int ga_take_chosen_row(ga_subset *subset) {
+    return subset->taken < subset->count ? subset->rows[subset->taken++] : -1;
 }
 
 #define GA_EACH_CHOSEN_ROW(i, subset)                                                                        \
@@ -97,12 +104,16 @@ GA_INLINE void ga_prefetch(const void *address) {
 GA_INLINE void ga_lanes_will_read(const void *address, uint32_t bytes) {
 }
 
-/* Starts fetching the rows that follow these for this worker. A processor does that by itself. */
+/* Starts fetching the tile in which this lane has `row`. A processor does that by itself. */
 GA_INLINE void ga_prefetch_tile(const ga_worker *worker, const ga_column *columns, uint64_t wanted,
                                 uint32_t row, uint32_t rows) {
 }
 
 /* Among the lanes of a tile. */
+
+/* Waits for lanes that have been round a loop more often, so that all go on together. */
+GA_INLINE void ga_lanes_join(void) {
+}
 
 GA_INLINE uint64_t ga_lanes_first(uint64_t value) {
     return value;
@@ -141,10 +152,8 @@ GA_INLINE uint32_t ga_team_votes(const ga_worker *worker, bool flag) {
     return flag;
 }
 
-/* The first member that voted, or any if none did. */
-GA_INLINE uint32_t ga_first_vote(uint32_t votes) {
-    return 0;
-}
+/* There must be one. */
+#define ga_first_vote(votes) ((uint32_t)__builtin_ctz(votes))
 
 /* Among all threads. */
 
@@ -152,13 +161,11 @@ GA_INLINE uint64_t ga_load_relaxed(const uint64_t *word) {
     return __atomic_load_n(word, __ATOMIC_RELAXED);
 }
 
-/* For a word that changes only once, from zero. */
-#define ga_load_set_once ga_load_relaxed
-
-/* The same, but it may give zero after the change. */
+/* For a word that changes only once, from zero. It may give zero after the change. */
 #define ga_load_cached ga_load_relaxed
 
-GA_INLINE void ga_store_relaxed(uint64_t *word, uint64_t value) {
+/* Sets a word of a large table that has just been read. */
+GA_INLINE void ga_overwrite(uint64_t *word, uint64_t value) {
     __atomic_store_n(word, value, __ATOMIC_RELAXED);
 }
 
@@ -234,6 +241,10 @@ GA_INLINE void ga_local_add(uint64_t *plane, uint32_t size, uint32_t at, int64_t
     plane[at] += (uint64_t)amount;
 }
 
+GA_INLINE void ga_local_set_sum(uint64_t *plane, uint32_t size, uint32_t at, uint64_t sum) {
+    plane[at] = sum;
+}
+
 /* Adds one, to a sum that stays below 2^32. */
 GA_INLINE void ga_local_count(uint64_t *plane, uint32_t at) {
     plane[at]++;
@@ -269,11 +280,12 @@ GA_INLINE uint64_t ga_local_read(const uint64_t *word) {
     return *word;
 }
 
-/* Whether the word holds `owner`, which it is set to if it was zero. */
-GA_INLINE bool ga_local_claim(uint64_t *word, uint64_t owner) {
-    if (*word == 0)
-        *word = owner;
-    return *word == owner;
+/* Sets the word if it holds `expected`, and returns what it held. */
+GA_INLINE uint64_t ga_local_swap(uint64_t *word, uint64_t expected, uint64_t value) {
+    const uint64_t found = *word;
+    if (found == expected)
+        *word = value;
+    return found;
 }
 
 #endif

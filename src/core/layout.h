@@ -2,10 +2,9 @@
  * The shape of a group table. It is fitted to the values seen so far, and the table is rebuilt when new rows
  * do not fit it.
  *
- * A slot is its key words, then its state words. State word 0 counts the group's rows, or if nothing needs
- * that count, is only other than zero. Every state word
- * starts at zero and merges by addition, unsigned maximum, OR or XOR, so the result does not depend on the
- * order of rows.
+ * A slot is its key words, then its state words. State word 0 counts the group's rows. If nothing needs that
+ * count, the last key word stands in for it, and is only other than zero. Every state word starts at zero and
+ * merges by addition, unsigned maximum, OR or XOR, so the result does not depend on the order of rows.
  */
 #ifndef GA_LAYOUT_H
 #define GA_LAYOUT_H
@@ -46,6 +45,11 @@ typedef struct {
     uint16_t nulls, specials, sum, largest_scale, min, max, any_bits, odd_bits;
 } ga_cells;
 
+GA_INLINE bool ga_cells_need_values(const ga_cells *cells) {
+    return cells->sum | cells->min | cells->max | cells->specials | cells->largest_scale | cells->any_bits |
+           cells->odd_bits;
+}
+
 typedef struct {
     uint64_t seed;  /* of the hash */
     uint32_t slots; /* in a hash table: whole windows, and one more for the key that would look empty */
@@ -58,8 +62,10 @@ typedef struct {
     uint16_t state_words;
     uint8_t nkeys, noperands;
     uint8_t plain_keys;  /* all keys are plain and share one word */
-    uint8_t plain;       /* and every operand is plain or a float, so that a specialised kernel will do */
     uint8_t plain_words; /* all keys are plain, and take at most GA_PLAIN_WORDS */
+    uint8_t
+        plain_states; /* every operand is plain or a float, and every word merges by addition or maximum */
+    uint8_t nsummed, summed[GA_MAX_OPERANDS]; /* the operands that have state words */
     ga_key_field keys[GA_MAX_KEYS];
     ga_cells cells[GA_MAX_OPERANDS];
 } ga_layout;
@@ -70,8 +76,17 @@ typedef struct {
 /* Numeric minimums and maximums carry the display scale in this many low bits. */
 #define GA_SCALE_BITS 6
 
+/* Whether a specialised kernel will do. */
+GA_INLINE bool ga_is_plain(const ga_layout *layout) {
+    return layout->plain_keys && layout->plain_states;
+}
+
+GA_INLINE uint32_t ga_state_offset(const ga_layout *layout) {
+    return (uint32_t)layout->key_words - !layout->counts_rows;
+}
+
 GA_INLINE uint32_t ga_slot_words(const ga_layout *layout) {
-    return (uint32_t)layout->key_words + layout->state_words;
+    return ga_state_offset(layout) + layout->state_words;
 }
 
 /* A hash table's slots are probed this many at a time. */

@@ -8,6 +8,8 @@
     X(group_local, ga_group_args, 768)                                                                       \
     X(group_direct, ga_group_args, 768)                                                                      \
     X(group_hash, ga_group_args, 768)                                                                        \
+    X(group_narrow, ga_group_args, 768)                                                                      \
+    X(group_slices, ga_slice_args, 384)                                                                      \
     X(group_any, ga_group_args, 768)                                                                         \
     X(survey, ga_reorder_args, 512)                                                                          \
     X(scatter, ga_reorder_args, 512)                                                                         \
@@ -31,7 +33,7 @@ typedef struct {
 /* A block's local table has `copies` slots for each group, so that lanes rarely meet. */
 typedef struct {
     uint32_t slots, copies;
-    uint32_t names, attempts; /* how many places a name may try */
+    uint32_t names, attempts; /* words of names, and how many of them a name may try */
     uint32_t hot_slots;       /* one for each thread, or none */
 } ga_local_shape;
 
@@ -60,12 +62,9 @@ typedef struct {
     ga_layout layout;
 } ga_group_args;
 
-#define GA_PART_BITS 10
-#define GA_MOST_PARTS (1 << GA_PART_BITS)
 #define GA_CELL_BITS 18
 
 typedef struct {
-    uint64_t rows[GA_MOST_PARTS];
     uint64_t filled;         /* cells that a sampled key hashes to */
     uint64_t pairs, repeats; /* of neighbouring rows: those looked at, and those with one key */
 } ga_survey;
@@ -86,12 +85,15 @@ typedef struct {
     ga_group_args group; /* for the rows, which of them are done, and the keys */
     uint64_t stretch;    /* 0 for a hash table */
     uint32_t bits;       /* of a part's number, or of a key to sort by */
+    bool narrow;         /* the keys are plain, and below 2^32 */
 
     ga_survey *survey;
     uint64_t *cells;
     uint32_t sample_mask;
 
-    uint64_t *cursors; /* the next row of each part */
+    uint64_t *parts; /* the survey counts each one's rows here, and scatter has each one's next row */
+    uint32_t
+        piece_bits; /* the leading bits of a part's number that are its piece's, after an earlier scatter */
     const ga_scattered_plane *planes;
     uint32_t nplanes, staged_tiles;
 
@@ -104,10 +106,29 @@ static inline size_t ga_scatter_local_bytes(size_t tiles, size_t parts) {
            (2 * parts + 1) * sizeof(uint32_t);
 }
 
+/* The key of a table that is built in slices has at most so many words. */
+#define GA_SLICE_KEY_WORDS 2
+
+/* A block takes a part of the rows, and holds its slice of the table in local memory. */
+typedef struct {
+    ga_frame frame; /* one piece */
+    uint64_t *table;
+    const uint64_t *ends;  /* of each part's rows */
+    uint64_t stretch;      /* as in ga_reorder_args */
+    uint32_t bits;         /* of a part's number */
+    uint32_t most_slots;   /* of any slice */
+    uint32_t most_rows;    /* a part with more is passed over */
+    bool blank;            /* the table has yet to be cleared */
+    int32_t *left;         /* lists the other rows whose search leads out of the slice, */
+    ga_progress *progress; /* which `next` counts */
+    ga_layout layout;
+} ga_slice_args;
+
 typedef struct {
     const ga_layout *old_layout;
     const uint64_t *old_table;
     uint64_t *table;
+    bool only_grows; /* the slots are as they were, and the key is one word */
     ga_layout layout;
 } ga_move_args;
 

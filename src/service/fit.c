@@ -123,6 +123,14 @@ static void fit_states(const ga_plan *plan, const ga_evidence *evidence, ga_layo
     layout->or_end = layout->state_words;
     for (int o = 0; o < plan->noperands; o++)
         layout->cells[o].odd_bits = take_words(layout, uses[o] & USES(BIT_XOR), 1);
+
+    layout->plain_states = layout->pair_end == layout->state_words;
+    for (int o = 0; o < plan->noperands; o++) {
+        const ga_cells *cells = &layout->cells[o];
+        layout->plain_states &= cells->kind != GA_NUMERIC || cells->plain;
+        if (cells->nulls || ga_cells_need_values(cells))
+            layout->summed[layout->nsummed++] = (uint8_t)o;
+    }
 }
 
 static void widen_span(ga_key_span *span, int64_t low, int64_t high) {
@@ -197,8 +205,5 @@ uint64_t ga_fit_layout(const ga_plan *plan, ga_evidence *evidence, ga_layout *la
     layout->key_words = (uint16_t)words;
     layout->plain_words = plain && words <= GA_PLAIN_WORDS;
     layout->plain_keys = plain && words == 1;
-    layout->plain = layout->plain_keys && layout->pair_end == layout->state_words;
-    for (int o = 0; o < plan->noperands; o++)
-        layout->plain &= layout->cells[o].kind != GA_NUMERIC || layout->cells[o].plain;
     return layout->plain_keys && !layout->keys[0].own_words ? stride : 0;
 }

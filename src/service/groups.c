@@ -1,6 +1,9 @@
 #include "service/groups.h"
 
+#include <stdlib.h>
+
 #include "service/reorder.h"
+#include "service/slices.h"
 #include "service/table.h"
 
 uint64_t ga_groups_finalize(ga_groups *groups, ga_finalize_args *args) {
@@ -57,7 +60,8 @@ static bool worth_surveying(const adding *self) {
 static void survey(adding *self) {
     ga_groups *groups = self->groups;
     const bool direct = ga_table_is_direct(groups);
-    ga_survey_rows(groups, self->args, &self->outlook);
+    const int bits = ga_choose_survey_bits(groups, &self->outlook);
+    ga_survey_rows(groups, self->args, bits, &self->outlook);
     const double found = (double)self->outlook.groups,
                  later = fmax((double)groups->expected_rows - (double)groups->evidence.rows, 0);
     groups->expected_groups =
@@ -65,9 +69,25 @@ static void survey(adding *self) {
                                                (double)GA_MAX(self->outlook.rows, 1));
     if (direct != ga_table_is_direct(groups)) {
         ga_groups_count(groups);
-        ga_survey_rows(groups, self->args, &self->outlook);
+        ga_survey_rows(groups, self->args, bits, &self->outlook);
     }
     self->strategy = choose_strategy(self);
+}
+
+static void reorder(adding *self) {
+    ga_groups *groups = self->groups;
+    ga_outlook *outlook = &self->outlook;
+    if (self->strategy == GA_STRATEGY_SORT) {
+        self->round = ga_sort_by_key(groups, self->round, self->args, outlook);
+        return;
+    }
+    ga_round *left = ga_add_by_slices(groups, self->round, self->args, outlook);
+    if (left)
+        *outlook = (ga_outlook){.rows = left->rows.count, .groups = left->rows.count, .left_over = true};
+    self->round = left ? left
+                       : ga_partition_rows(groups, self->round, self->args, outlook,
+                                           ga_choose_part_bits(groups, outlook))
+                             .copy;
 }
 
 static void arrange_rows(adding *self) {
@@ -81,20 +101,19 @@ static void arrange_rows(adding *self) {
         survey(self);
     if (!reorders(self->strategy) || self->outlook.rows == 0)
         return;
-    (self->strategy == GA_STRATEGY_SORT ? ga_sort_by_key : ga_partition_rows)(groups, self->round, self->args,
-                                                                              &self->outlook);
-    self->round = &groups->reordered;
-    ga_rows_upload(&self->round->rows);
+    reorder(self);
+    if (self->outlook.rows)
+        ga_rows_upload(&self->round->rows);
     *self->args = (ga_group_args){.frame = self->round->rows.frame};
 }
 
-static ga_kernel choose_kernel(const adding *self) {
-    static const ga_kernel plain[] = {[GA_GROUP_LOCAL] = GA_KERNEL_group_local,
-                                      [GA_GROUP_DIRECT] = GA_KERNEL_group_direct,
-                                      [GA_GROUP_HASH] = GA_KERNEL_group_hash};
-    return self->enrol                ? GA_KERNEL_enrol
-           : self->args->layout.plain ? plain[self->args->method]
-                                      : GA_KERNEL_group_any;
+static ga_kernel choose_kernel(const adding *self, bool narrow) {
+    const ga_kernel plain[] = {[GA_GROUP_LOCAL] = GA_KERNEL_group_local,
+                               [GA_GROUP_DIRECT] = GA_KERNEL_group_direct,
+                               [GA_GROUP_HASH] = narrow ? GA_KERNEL_group_narrow : GA_KERNEL_group_hash};
+    return self->enrol                        ? GA_KERNEL_enrol
+           : ga_is_plain(&self->args->layout) ? plain[self->args->method]
+                                              : GA_KERNEL_group_any;
 }
 
 /* Returns false if the table filled before all the rows were in. */
@@ -105,7 +124,7 @@ static bool launch(adding *self) {
     const uint64_t rows = self->round->rows.count;
     ga_tactics tactics;
     ga_choose_tactics(groups, &self->outlook, self->strategy, args->frame.ntiles, &tactics);
-    const uint64_t in_hand = device->driver.group_block_tiles * GA_TILE_ROWS + tactics.local.names;
+    const uint64_t in_hand = ga_groups_in_hand(groups, (uint64_t)tactics.local.names << tactics.narrow);
     const bool hash = tactics.method == GA_GROUP_HASH;
     const uint32_t blocks = hash ? ga_table_blocks(groups, in_hand) : device->driver.group_blocks;
     ga_table_prepare(groups, rows, self->outlook.surveyed ? self->outlook.groups : 0, blocks * in_hand);
@@ -127,7 +146,7 @@ static bool launch(adding *self) {
     args->method = tactics.method;
     args->layout = groups->layout;
     ga_will_read_all(&args->frame, ga_list_of(groups->plan->operands, groups->plan->noperands));
-    device->driver.launch(choose_kernel(self), args,
+    device->driver.launch(choose_kernel(self, tactics.narrow), args,
                           (ga_launch_shape){.tiles = args->frame.ntiles,
                                             .max_blocks = blocks,
                                             .local_bytes = self->enrol ? 0 : tactics.local_bytes});
@@ -167,7 +186,12 @@ void ga_groups_add(ga_groups *groups, ga_round *round, ga_enrol_args *enrol) {
 }
 
 void ga_groups_rest(ga_groups *groups) {
-    ga_rows_free(&groups->reordered.rows);
+    ga_rows_free(&groups->copies[0].rows);
+    ga_rows_free(&groups->copies[1].rows);
+    ga_rows_free(&groups->selection.rows);
+    free(groups->part_starts);
+    groups->part_starts = NULL;
+    groups->parts_capacity = 0;
     ga_scratch_free(&groups->surveying);
 }
 

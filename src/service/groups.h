@@ -24,9 +24,12 @@ typedef struct {
     uint64_t count;       /* of groups, or a few more; in a direct table, as of the last ga_groups_count */
     uint64_t room, slack; /* a hash table grows past `room` groups, and can hold `slack` more */
     uint64_t growths;
+    uint64_t slices; /* that have been built in local memory */
 
-    ga_round reordered;
+    ga_round copies[2], selection; /* of the rows, in other orders; and some pieces of a copy */
     ga_scratch surveying;
+    uint64_t *part_starts; /* see ga_outlook */
+    size_t parts_capacity;
     ga_strategy strategy; /* of the longest round, */
     uint64_t longest;     /* which had so many rows */
     ga_sieve sieve;       /* in the scratch memory */

@@ -64,14 +64,21 @@ bool ga_table_is_direct(const ga_groups *groups) {
            key_space <= GA_MIN(SPARSEST_DIRECT * ga_table_expects(groups), 4 * expected_rows(groups));
 }
 
-static uint64_t slot_bytes(const ga_groups *groups) {
-    return ga_slot_words(&groups->fitted) * sizeof(uint64_t);
+uint64_t ga_table_slot_bytes(const ga_groups *groups) {
+    return (ga_table_is_direct(groups) ? groups->fitted.state_words : ga_slot_words(&groups->fitted)) *
+           sizeof(uint64_t);
+}
+
+uint64_t ga_table_likely_slots(const ga_groups *groups, uint64_t more_groups) {
+    if (ga_table_is_direct(groups))
+        return groups->key_space;
+    return (uint64_t)((double)GA_MAX(groups->room, groups->count + more_groups) / USUAL_LOAD);
 }
 
 /* The table needs slots for all that its blocks have in hand, so a small one gets fewer blocks. */
 uint32_t ga_table_blocks(const ga_groups *groups, uint64_t in_hand) {
     const ga_device *device = groups->scratch.device;
-    uint64_t slots = device->limit / 32 / slot_bytes(groups);
+    uint64_t slots = device->limit / 32 / ga_table_slot_bytes(groups);
     if (groups->tuning.initial_groups)
         slots = GA_MIN(slots, ga_table_expects(groups));
     return (uint32_t)GA_MIN(slots / in_hand + 1, device->driver.group_blocks);
@@ -81,7 +88,7 @@ uint32_t ga_table_blocks(const ga_groups *groups, uint64_t in_hand) {
 static uint64_t room_that_fits(const ga_groups *groups) {
     const ga_device *device = groups->scratch.device;
     const uint64_t most = device->limit + device->cache_used, used = device->used;
-    return (most - GA_MIN(used, most)) / 2 / slot_bytes(groups);
+    return (most - GA_MIN(used, most)) / 2 / ga_table_slot_bytes(groups);
 }
 
 static uint64_t choose_room(const ga_groups *groups, uint64_t groups_needed) {
@@ -90,10 +97,10 @@ static uint64_t choose_room(const ga_groups *groups, uint64_t groups_needed) {
     if (room == 0 && groups->tuning.initial_groups) {
         room = GA_MIN(estimate, GA_MAX(expected_rows(groups), 1));
     } else if (groups_needed) {
-        room = GA_MAX(room, GA_MIN(estimate, limit / 8 / slot_bytes(groups)));
+        room = GA_MAX(room, GA_MIN(estimate, limit / 8 / ga_table_slot_bytes(groups)));
     } else if (room == 0) {
         /* Do not stake much memory on a guess. */
-        room = GA_MIN(GA_MAX(estimate + estimate / 2, 1024), limit / 16 / slot_bytes(groups) + 1);
+        room = GA_MIN(GA_MAX(estimate + estimate / 2, 1024), limit / 16 / ga_table_slot_bytes(groups) + 1);
     }
     if (groups->count > room) {
         const uint64_t rows = expected_rows(groups), margin = rows / 16;
@@ -110,7 +117,7 @@ static void size_hash_table(const ga_groups *groups, ga_layout *layout) {
     const ga_device *device = groups->scratch.device;
     double load = groups->load;
     if (load == 0)
-        load = (double)(groups->room * slot_bytes(groups)) / USUAL_LOAD > (double)device->limit / 3
+        load = (double)(groups->room * ga_table_slot_bytes(groups)) / USUAL_LOAD > (double)device->limit / 3
                    ? TIGHT_LOAD
                    : USUAL_LOAD;
     const uint64_t slots = (uint64_t)((double)groups->room / load) + groups->slack + groups->slack / 4 + 16;
@@ -127,7 +134,12 @@ static void size_hash_table(const ga_groups *groups, ga_layout *layout) {
                                                              : GA_PROBING_DOUBLE);
 }
 
-static void rebuild(ga_groups *groups, bool direct) {
+static size_t table_bytes(const ga_layout *layout) {
+    return (size_t)layout->slots * ga_slot_words(layout) * sizeof(uint64_t);
+}
+
+/* Returns true for the first table, which it does not clear. */
+static bool rebuild(ga_groups *groups, bool direct) {
     ga_device *device = groups->scratch.device;
     ga_move_args args = {.layout = groups->fitted, .old_table = groups->table.data};
     if (direct) {
@@ -137,8 +149,9 @@ static void rebuild(ga_groups *groups, bool direct) {
     } else {
         size_hash_table(groups, &args.layout);
     }
-    const size_t bytes = (size_t)args.layout.slots * ga_slot_words(&args.layout) * sizeof(uint64_t);
-    args.table = ga_buffer_allocate(device, &groups->next_table, bytes, true);
+    args.only_grows = !groups->outdated && groups->layout.key_words == 1 && args.layout.key_words == 1;
+    args.table =
+        ga_buffer_allocate(device, &groups->next_table, table_bytes(&args.layout), args.old_table != NULL);
     if (args.old_table) {
         ga_scratch_reset(&groups->scratch);
         args.old_layout = ga_scratch_upload(&groups->scratch, &groups->layout, sizeof groups->layout);
@@ -147,22 +160,29 @@ static void rebuild(ga_groups *groups, bool direct) {
     ga_buffer_replace(device, &groups->table, &groups->next_table);
     groups->layout = args.layout;
     groups->outdated = false;
+    return !args.old_table;
 }
 
-void ga_table_prepare(ga_groups *groups, uint64_t rows, uint64_t groups_needed, uint64_t in_hand) {
+bool ga_table_reserve(ga_groups *groups, uint64_t rows, uint64_t groups_needed, uint64_t in_hand) {
     const bool was_hash = groups->layout.key_words > 0;
-    if (ga_table_is_direct(groups)) {
-        if (groups->outdated || was_hash)
-            rebuild(groups, true);
-        return;
-    }
+    if (ga_table_is_direct(groups))
+        return (groups->outdated || was_hash) && rebuild(groups, true);
     const bool full = groups->count + groups_needed > groups->room;
     const bool may_fill = groups->count + rows > groups->room;
     if (!groups->outdated && !full && (!may_fill || groups->slack >= GA_MIN(in_hand, rows)))
-        return;
+        return false;
     groups->growths += was_hash && full;
     groups->room = choose_room(groups, groups_needed);
     groups->slack =
         was_hash || groups->count + rows > groups->room ? GA_MIN(in_hand, 2 * expected_rows(groups)) : 0;
-    rebuild(groups, false);
+    return rebuild(groups, false);
+}
+
+void ga_table_clear(ga_groups *groups) {
+    groups->scratch.device->driver.clear(groups->table.data, table_bytes(&groups->layout));
+}
+
+void ga_table_prepare(ga_groups *groups, uint64_t rows, uint64_t groups_needed, uint64_t in_hand) {
+    if (ga_table_reserve(groups, rows, groups_needed, in_hand))
+        ga_table_clear(groups);
 }

@@ -13,6 +13,11 @@ uint64_t ga_table_expects(const ga_groups *groups);
 /* Whether the key will be the slot. */
 bool ga_table_is_direct(const ga_groups *groups);
 
+uint64_t ga_table_slot_bytes(const ga_groups *groups);
+
+/* About how many slots there will be once so many groups are added. */
+uint64_t ga_table_likely_slots(const ga_groups *groups, uint64_t more_groups);
+
 /* How many blocks may add to a hash table at once, if each can have so many new groups in hand. */
 uint32_t ga_table_blocks(const ga_groups *groups, uint64_t in_hand);
 
@@ -21,5 +26,9 @@ uint32_t ga_table_blocks(const ga_groups *groups, uint64_t in_hand);
  * after it has said that it is full.
  */
 void ga_table_prepare(ga_groups *groups, uint64_t rows, uint64_t groups_needed, uint64_t in_hand);
+
+/* The same, but returns true if the caller has yet to write every slot, or to clear them. */
+bool ga_table_reserve(ga_groups *groups, uint64_t rows, uint64_t groups_needed, uint64_t in_hand);
+void ga_table_clear(ga_groups *groups);
 
 #endif

@@ -1,4 +1,4 @@
-/* Adds a tile's values of one operand to the state words of its rows' targets. */
+/* Adds a tile's values to the state words of its rows' targets. */
 #ifndef GA_KERNELS_ACCUMULATE_H
 #define GA_KERNELS_ACCUMULATE_H
 
@@ -108,16 +108,14 @@ GA_INLINE void ga_add_operand(const ga_tables *tables, const ga_cells *cells, co
                               uint32_t spare, const uint32_t *row_targets, bool plain) {
     const ga_column *column = &tile->columns[cells->column];
     const bool bits = !plain && (cells->any_bits | cells->odd_bits);
-    bool reads_values = cells->sum | cells->min | cells->max | cells->specials | cells->largest_scale | bits;
-    if (!reads_values && !cells->nulls)
-        return;
     uint32_t targets[GA_LANE_ROWS];
     GA_EACH_ROW (i, tile->count)
         targets[i] = row_targets[i];
-    if (cells->nulls)
+    if (cells->nulls) {
         ga_drop_nulls(tables, cells, tile, spare, targets);
-    if (!reads_values)
-        return;
+        if (!ga_cells_need_values(cells))
+            return;
+    }
     if (!plain && cells->kind == GA_NUMERIC && !cells->plain) {
         GA_EACH_ROW (i, tile->count)
             if (!ga_is_spare(tables, targets[i]))
@@ -132,6 +130,17 @@ GA_INLINE void ga_add_operand(const ga_tables *tables, const ga_cells *cells, co
         ga_add_floats(tables, cells, tile->count, values, targets);
     else
         ga_add_integers(tables, cells, tile->count, values, targets);
+}
+
+GA_INLINE void ga_add_tile(const ga_layout *layout, const ga_worker *worker, const ga_tables *tables,
+                           const ga_tile *tile, const uint32_t *targets, bool plain) {
+    if (layout->counts_rows) {
+        GA_EACH_ROW (i, tile->count)
+            ga_count(tables, targets[i], 0);
+    }
+    for (int s = 0; s < layout->nsummed; s++)
+        ga_add_operand(tables, &layout->cells[layout->summed[s]], tile, tables->spare + worker->lane, targets,
+                       plain);
 }
 
 #endif

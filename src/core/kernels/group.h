@@ -16,7 +16,7 @@ typedef enum {
 
 /* Gives each live row a place in the local table, or GA_GLOBAL and a slot. */
 GA_INLINE ga_reach ga_find_targets(const ga_group_args *args, const ga_worker *worker, const ga_tile *tile,
-                                   int rows, int method, bool plain, uint32_t *targets) {
+                                   int rows, int method, bool plain, bool narrow, uint32_t *targets) {
     const bool hash = method == GA_GROUP_HASH, by_key = hash && (plain || args->layout.plain_keys);
     if (method == GA_GROUP_LOCAL) {
         ga_direct_slots(args, tile, rows, false, targets);
@@ -24,7 +24,7 @@ GA_INLINE ga_reach ga_find_targets(const ga_group_args *args, const ga_worker *w
     }
     uint64_t names[GA_LANE_ROWS];
     if (by_key) {
-        ga_pack_keys(&args->layout, tile, false, names);
+        ga_pack_keys(&args->layout, tile, narrow, names);
         ga_mark_live(&args->frame, tile, rows, targets);
     } else if (!hash) {
         ga_direct_slots(args, tile, rows, true, targets);
@@ -35,11 +35,16 @@ GA_INLINE ga_reach ga_find_targets(const ga_group_args *args, const ga_worker *w
     }
     bool nameless = false;
     GA_EACH_ROW (i, tile->count) {
-        names[i] = by_key ? names[i] + 1 : (uint32_t)(targets[i] + 1);
-        targets[i] = targets[i] == GA_NO_SLOT ? GA_NO_SLOT : names[i] ? GA_UNSETTLED : GA_NAMELESS;
-        nameless |= targets[i] == GA_NAMELESS;
+        names[i] = !by_key ? (uint32_t)(targets[i] + 1) : narrow ? (uint32_t)(names[i] + 1) : names[i] + 1;
+        if (!by_key && targets[i] != GA_NO_SLOT)
+            targets[i] = GA_UNSETTLED;
+        if (by_key && !narrow && names[i] == 0 && targets[i] != GA_NO_SLOT) {
+            targets[i] = GA_NAMELESS;
+            nameless = true;
+        }
     }
-    if (!ga_place_names(args, worker, tile->count, names, targets) && !(by_key && ga_lanes_any(nameless)))
+    if (!ga_place_names(args, worker, tile->count, names, narrow, targets) &&
+        !(by_key && !narrow && ga_lanes_any(nameless)))
         return GA_ALL_LOCAL;
     if (by_key && !ga_has_room(args, worker))
         return GA_OUT_OF_ROOM;
@@ -51,16 +56,6 @@ GA_INLINE ga_reach ga_find_targets(const ga_group_args *args, const ga_worker *w
     if (by_key)
         ga_claim_plain(args, worker, tile, names, false, GA_GLOBAL, targets);
     return GA_SOME_GLOBAL;
-}
-
-GA_INLINE void ga_add_tile(const ga_layout *layout, const ga_worker *worker, const ga_tables *tables,
-                           const ga_tile *tile, const uint32_t *targets, bool plain) {
-    if (layout->counts_rows) {
-        GA_EACH_ROW (i, tile->count)
-            ga_count(tables, targets[i], 0);
-    }
-    for (int o = 0; o < layout->noperands; o++)
-        ga_add_operand(tables, &layout->cells[o], tile, tables->spare + worker->lane, targets, plain);
 }
 
 /* The tiles that a block sums between clearing its local table and flushing it. */
@@ -86,7 +81,7 @@ GA_INLINE bool ga_take_run(const ga_group_args *args, const ga_worker *worker, g
 GA_INLINE bool ga_next_group_tile(const ga_group_args *args, ga_worker *worker, ga_stretch *stretch,
                                   ga_tile *tile) {
     uint32_t number = stretch->next;
-    stretch->next += GA_BLOCK_THREADS / GA_LANES;
+    stretch->next += GA_BLOCK_TILES;
     if (args->in_order)
         number = (uint32_t)ga_lanes_first(worker->lane == 0 ? ga_fetch_add(&args->progress->next, 1) : 0);
     else if (args->nruns == 0 && !ga_next_tile(worker, args->frame.ntiles, &number))
@@ -97,8 +92,8 @@ GA_INLINE bool ga_next_group_tile(const ga_group_args *args, ga_worker *worker, 
     return true;
 }
 
-/* If `plain`, it and the method are constants, and what they rule out is not compiled. */
-GA_INLINE void ga_group(const ga_group_args *args, ga_worker *worker, int method, bool plain) {
+/* If `plain`, the last three are constants, and what they rule out is not compiled. */
+GA_INLINE void ga_group(const ga_group_args *args, ga_worker *worker, int method, bool plain, bool narrow) {
     const ga_layout *layout = &args->layout;
     const ga_tables tables = ga_tables_of(args, worker, plain && method == GA_GROUP_LOCAL),
                     local_tables = ga_tables_of(args, worker, true);
@@ -115,37 +110,43 @@ GA_INLINE void ga_group(const ga_group_args *args, ga_worker *worker, int method
                 continue;
             uint32_t targets[GA_LANE_ROWS];
             const int rows = ga_tile_fill(&tile);
-            const ga_reach reach = ga_find_targets(args, worker, &tile, rows, method, plain, targets);
+            const ga_reach reach = ga_find_targets(args, worker, &tile, rows, method, plain, narrow, targets);
             if (reach == GA_OUT_OF_ROOM)
                 break;
-            ga_spread_targets(args, worker, &tables, tile.count, &hot, targets);
-            if (plain && reach == GA_ALL_LOCAL)
+            if (plain && reach == GA_ALL_LOCAL) {
+                ga_spread_targets(args, worker, &local_tables, tile.count, &hot, targets);
                 ga_add_tile(layout, worker, &local_tables, &tile, targets, plain);
-            else
+            } else {
+                ga_spread_targets(args, worker, &tables, tile.count, &hot, targets);
                 ga_add_tile(layout, worker, &tables, &tile, targets, plain);
+            }
             ga_set_done(args, worker, &tile);
         }
         ga_cool(layout, worker, &tables, args->local.copies, hot);
         ga_block_sync();
-        ga_flush_local(args, worker, &tables, method, plain);
+        ga_flush_local(args, worker, &tables, method, plain, narrow);
         ga_block_sync();
     } while (args->nruns);
 }
 
 GA_INLINE void ga_kernel_group_local(const ga_group_args *args, ga_worker *worker) {
-    ga_group(args, worker, GA_GROUP_LOCAL, true);
+    ga_group(args, worker, GA_GROUP_LOCAL, true, false);
 }
 
 GA_INLINE void ga_kernel_group_direct(const ga_group_args *args, ga_worker *worker) {
-    ga_group(args, worker, GA_GROUP_DIRECT, true);
+    ga_group(args, worker, GA_GROUP_DIRECT, true, true);
 }
 
 GA_INLINE void ga_kernel_group_hash(const ga_group_args *args, ga_worker *worker) {
-    ga_group(args, worker, GA_GROUP_HASH, true);
+    ga_group(args, worker, GA_GROUP_HASH, true, false);
+}
+
+GA_INLINE void ga_kernel_group_narrow(const ga_group_args *args, ga_worker *worker) {
+    ga_group(args, worker, GA_GROUP_HASH, true, true);
 }
 
 GA_INLINE void ga_kernel_group_any(const ga_group_args *args, ga_worker *worker) {
-    ga_group(args, worker, args->method, false);
+    ga_group(args, worker, args->method, false, false);
 }
 
 #endif

@@ -12,7 +12,7 @@ GA_INLINE void ga_enrol_tile(const ga_enrol_args *args, const ga_worker *worker,
     if (group->method != GA_GROUP_HASH) {
         ga_direct_slots(group, tile, rows, true, slots);
         GA_EACH_ROW (i, tile->count)
-            slots[i] = ga_if_first(group, slots[i], tile->position + GA_AT(i));
+            slots[i] = ga_if_first(group, slots[i], false, tile->position + GA_AT(i));
     } else if (layout->plain_keys) {
         uint64_t keys[GA_LANE_ROWS];
         ga_mark_live(&group->frame, tile, rows, slots);
@@ -29,7 +29,7 @@ GA_INLINE void ga_enrol_tile(const ga_enrol_args *args, const ga_worker *worker,
             const uint64_t number = ga_lanes_place(worker, &next, slots[i] != GA_NO_SLOT);
             if (slots[i] != GA_NO_SLOT) {
                 args->firsts[number - args->before] = (int32_t)(tile->position + GA_AT(i));
-                ga_store_relaxed(ga_slot_state(layout, group->table, slots[i]), number + 1);
+                ga_overwrite(ga_slot_state(layout, group->table, slots[i]), number + 1);
             }
         }
     }
@@ -90,7 +90,7 @@ GA_INLINE void ga_check_ranges(const ga_layout *layout, const ga_tile *tile, uin
 
 GA_INLINE int32_t ga_use_state(const ga_locate_args *args, uint32_t slot, uint64_t state) {
     if (args->action == GA_ERASE)
-        ga_store_relaxed(ga_slot_state(&args->layout, args->table, slot), 0);
+        ga_overwrite(ga_slot_state(&args->layout, args->table, slot), 0);
     return (int32_t)(state && args->action == GA_FIND_SLOT ? slot : state - 1);
 }
 
@@ -129,17 +129,11 @@ GA_INLINE void ga_locate_plain(const ga_locate_args *args, const ga_worker *work
     }
     GA_EACH_ROW (i, tile->count)
         slots[i] = wanted[i] ? GA_UNSETTLED : GA_NO_SLOT;
-    if (ga_is_worth_prefetching(layout))
-        ga_prefetch_homes(layout, args->table, tile->count, keys, false, slots);
-    GA_EACH_ROW_IN_TURN (i, tile->count) {
-        const bool sought = ga_row_of(slots, i) == GA_UNSETTLED;
-        if (!ga_lanes_any(sought))
-            continue;
-        const uint64_t key = ga_row_of(keys, i);
-        ga_set_row(
-            slots, i,
-            (uint32_t)ga_found_in(args, ga_probe_key(layout, args->table, worker, &key, 1, false, sought)));
-    }
+    ga_row_search search;
+    ga_begin_search(&search, layout, args->table, tile->count, keys, slots);
+    while (ga_search_on(&search, layout, args->table, worker, keys, false))
+        if (search.slot != GA_UNSETTLED)
+            ga_set_row(slots, search.row, (uint32_t)ga_found_in(args, search.slot));
     GA_EACH_ROW (i, tile->count)
         found[i] = (int32_t)slots[i];
 }

@@ -1,7 +1,7 @@
 /*
  * A block's local table. It mirrors a small group table, or else is a hash table of names. A name is one more
  * than the group's key if that is one plain word, and otherwise than its slot. Groups that find no room stay
- * global.
+ * global. If the names are `narrow`, each takes half a word, so one read tries two places.
  */
 #ifndef GA_KERNELS_LOCAL_H
 #define GA_KERNELS_LOCAL_H
@@ -20,7 +20,7 @@ GA_INLINE uint64_t *ga_names(const ga_worker *worker) {
 GA_INLINE ga_tables ga_tables_of(const ga_group_args *args, const ga_worker *worker, bool only_local) {
     const ga_layout *layout = &args->layout;
     const ga_local_shape shape = args->local;
-    const ga_tables tables = {args->table + layout->key_words,
+    const ga_tables tables = {ga_slot_state(layout, args->table, 0),
                               ga_slot_words(layout),
                               ga_names(worker) + shape.names,
                               shape.slots + GA_SPARE_SLOTS + shape.hot_slots,
@@ -39,41 +39,63 @@ GA_INLINE void ga_clear_local(const ga_group_args *args, const ga_worker *worker
         worker->local[0] = 1;
 }
 
-GA_INLINE uint32_t ga_name_place(const ga_group_args *args, uint64_t name, uint32_t factor) {
-    const uint32_t hash = ((uint32_t)name + (uint32_t)(name >> 32) * (factor * factor)) * factor;
+#define GA_FIRST_FACTOR 0x9E3779B1u
+#define GA_NEXT_FACTOR 0x2C1B3C6Du
+
+GA_INLINE uint32_t ga_name_word(const ga_group_args *args, uint64_t name, uint32_t factor, bool narrow) {
+    const uint32_t hash =
+        ((uint32_t)name + (narrow ? 0 : (uint32_t)(name >> 32) * (factor * factor))) * factor;
     return (uint32_t)((uint64_t)hash * args->local.names >> 32);
 }
 
-/*
- * Gives a place to the rows that are GA_UNSETTLED, and returns whether any still is. Each attempt has its own
- * hash, and is made for the whole tile: lanes that each went round a loop of their own would not join up
- * again.
- */
+/* The name's place, if it is in word `at`, or else GA_UNSETTLED. */
+GA_INLINE uint32_t ga_place_in(uint32_t at, uint64_t word, uint64_t name, bool narrow) {
+    if (!narrow)
+        return word == name ? at : GA_UNSETTLED;
+    const uint32_t second = (uint32_t)(word >> 32) == (uint32_t)name ? 2 * at + 1 : GA_UNSETTLED;
+    return (uint32_t)word == (uint32_t)name ? 2 * at : second;
+}
+
+GA_INLINE uint64_t ga_name_at(const ga_worker *worker, uint32_t place, bool narrow) {
+    return narrow ? (uint32_t)(ga_names(worker)[place / 2] >> place % 2 * 32) : ga_names(worker)[place];
+}
+
+/* Finds or claims a place, if the target is GA_UNSETTLED. Each attempt has its own hash. All lanes must call
+ * it. */
+GA_INLINE uint32_t ga_place_name(const ga_group_args *args, const ga_worker *worker, uint64_t name,
+                                 bool narrow, uint32_t target) {
+    uint32_t factor = GA_FIRST_FACTOR, attempts = args->local.attempts;
+    do {
+        const uint32_t at = ga_name_word(args, name, factor, narrow);
+        const uint64_t word = ga_local_read(ga_names(worker) + at);
+        target = target == GA_UNSETTLED ? ga_place_in(at, word, name, narrow) : target;
+        const bool claims = target == GA_UNSETTLED && (narrow ? word >> 32 : word) == 0;
+        if (!ga_lanes_any(claims)) {
+            factor *= GA_NEXT_FACTOR;
+            attempts--;
+        } else if (claims) {
+            ga_local_swap(ga_names(worker) + at, word, word ? word | name << 32 : name);
+        }
+    } while (ga_lanes_any(target == GA_UNSETTLED) && attempts);
+    return target;
+}
+
+/* Gives a place to the rows that are GA_UNSETTLED, and returns whether any still is. */
 GA_INLINE bool ga_place_names(const ga_group_args *args, const ga_worker *worker, int count,
-                              const uint64_t *names, uint32_t *targets) {
-    uint32_t factor = 0x9E3779B1u;
-    for (uint32_t attempt = 0; attempt < args->local.attempts; attempt++, factor *= 0x2C1B3C6Du) {
-        bool vacancy = false, unsettled = false;
-        GA_EACH_ROW (i, count) {
-            const bool open = targets[i] == GA_UNSETTLED;
-            const uint32_t at = ga_name_place(args, names[i], factor);
-            const uint64_t found = ga_local_read(worker->local + (open ? at + 1 : 0));
-            vacancy |= found == 0;
-            targets[i] = (open & (found == names[i])) ? at : targets[i];
-        }
-        if (ga_lanes_any(vacancy)) {
-            GA_EACH_ROW (i, count) {
-                const uint32_t at = ga_name_place(args, names[i], factor);
-                if (targets[i] == GA_UNSETTLED && ga_local_claim(ga_names(worker) + at, names[i]))
-                    targets[i] = at;
-            }
-        }
-        GA_EACH_ROW (i, count)
-            unsettled |= targets[i] == GA_UNSETTLED;
-        if (!ga_lanes_any(unsettled))
-            return false;
+                              const uint64_t *names, bool narrow, uint32_t *targets) {
+    bool unsettled = false;
+    GA_EACH_ROW (i, count) {
+        const uint32_t at = ga_name_word(args, names[i], GA_FIRST_FACTOR, narrow);
+        const uint32_t place = ga_place_in(at, ga_local_read(ga_names(worker) + at), names[i], narrow);
+        targets[i] = targets[i] == GA_UNSETTLED ? place : targets[i];
     }
-    return true;
+    GA_EACH_ROW (i, count) {
+        if (ga_lanes_any(targets[i] == GA_UNSETTLED)) {
+            targets[i] = ga_place_name(args, worker, names[i], narrow, targets[i]);
+            unsettled |= targets[i] == GA_UNSETTLED;
+        }
+    }
+    return ga_lanes_any(unsettled);
 }
 
 /* Merges this lane's hot slot into its target, and empties it. For plain layouts. */
@@ -94,6 +116,11 @@ GA_INLINE void ga_cool(const ga_layout *layout, const ga_worker *worker, const g
     }
 }
 
+GA_INLINE uint32_t ga_copy_of(const ga_tables *tables, uint32_t target, uint32_t copies, uint32_t copy,
+                              uint32_t spare) {
+    return target == GA_NO_SLOT ? spare : ga_is_global(tables, target) ? target : target * copies + copy;
+}
+
 /*
  * Turns places in the local table into its slots. Lanes that add to one slot take turns, so each has a slot
  * of its own for one `hot` target, which follows what is common in the tiles.
@@ -103,19 +130,24 @@ GA_INLINE void ga_spread_targets(const ga_group_args *args, const ga_worker *wor
     const uint32_t copies = args->local.copies, copy = worker->lane & (copies - 1);
     const uint32_t spare = tables->spare + worker->lane,
                    hot_slot = tables->spare + GA_SPARE_SLOTS + worker->thread;
-    if (GA_LANES > 1 && args->local.hot_slots) {
+    const bool heats = GA_LANES > 1 && args->local.hot_slots;
+    if (heats) {
         const uint32_t candidate = (uint32_t)ga_lanes_first(targets[GA_LANE_ROWS / 2]);
         uint32_t same = 0;
         GA_EACH_ROW (i, count)
             same += targets[i] == candidate;
         if (candidate != *hot && candidate != GA_NO_SLOT && ga_lanes_sum(same) >= GA_HOT_ROWS) {
-            ga_cool(&args->layout, worker, tables, copies, *hot);
+            const ga_tables both = ga_tables_of(args, worker, false);
+            ga_cool(&args->layout, worker, &both, copies, *hot);
             *hot = candidate;
         }
     }
-    GA_EACH_ROW (i, count) {
-        const uint32_t own = ga_is_global(tables, targets[i]) ? targets[i] : targets[i] * copies + copy;
-        targets[i] = targets[i] == GA_NO_SLOT ? spare : targets[i] == *hot ? hot_slot : own;
+    if (heats && *hot != GA_NO_SLOT) {
+        GA_EACH_ROW (i, count)
+            targets[i] = targets[i] == *hot ? hot_slot : ga_copy_of(tables, targets[i], copies, copy, spare);
+    } else {
+        GA_EACH_ROW (i, count)
+            targets[i] = ga_copy_of(tables, targets[i], copies, copy, spare);
     }
 }
 
@@ -148,21 +180,22 @@ GA_INLINE void ga_flush_slot(const ga_layout *layout, const ga_tables *tables, u
 }
 
 GA_INLINE void ga_flush_local(const ga_group_args *args, const ga_worker *worker, const ga_tables *tables,
-                              int method, bool plain) {
+                              int method, bool plain, bool narrow) {
     const ga_layout *layout = &args->layout;
     const uint32_t copies = args->local.copies, places = args->local.slots / copies;
     uint32_t added = 0;
     for (uint32_t at = worker->thread; at < GA_ROUND_UP(places, GA_LANES); at += GA_BLOCK_THREADS) {
-        const uint64_t name = at >= places ? 0 : method == GA_GROUP_LOCAL ? at + 1 : ga_names(worker)[at];
+        const uint64_t name = at >= places               ? 0
+                              : method == GA_GROUP_LOCAL ? at + 1
+                                                         : ga_name_at(worker, at, narrow);
         const uint64_t key = name - 1;
         uint32_t slot = (uint32_t)key;
         if (method == GA_GROUP_HASH && (plain || layout->plain_keys))
-            slot = ga_note_added(args, ga_probe_key(layout, args->table, worker, &key, 1, true, name != 0),
-                                 &added);
+            slot = ga_note_added(ga_probe_key(layout, args->table, worker, &key, 1, true, name != 0), &added);
         if (name)
             ga_flush_slot(layout, tables, at * copies, copies, slot, plain);
     }
-    ga_report_added(args, worker, added);
+    ga_report_added(args->progress, worker, added);
 }
 
 #endif

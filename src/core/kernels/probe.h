@@ -1,7 +1,4 @@
-/*
- * Finds a key's slot in a hash table, or claims one. Most keys are settled at their home slots, where each
- * lane looks by itself. For the others, a team of lanes reads a window of slots at once.
- */
+/* Finds a key's slot in a hash table, or claims one. A team of lanes reads a window of slots at once. */
 #ifndef GA_KERNELS_PROBE_H
 #define GA_KERNELS_PROBE_H
 
@@ -32,7 +29,7 @@ GA_INLINE uint64_t *ga_slot_at(const ga_layout *layout, const uint64_t *table, u
 }
 
 GA_INLINE uint64_t *ga_slot_state(const ga_layout *layout, const uint64_t *table, uint32_t at) {
-    return ga_slot_at(layout, table, at) + layout->key_words;
+    return ga_slot_at(layout, table, at) + ga_state_offset(layout);
 }
 
 /* Of the key in a slot that has one. */
@@ -51,6 +48,10 @@ GA_INLINE bool ga_was_added(uint32_t slot) {
     return slot >= GA_ADDED && slot != GA_NO_SLOT;
 }
 
+GA_INLINE uint64_t ga_word_to_store(const uint64_t *key, int w) {
+    return w ? key[w] : ga_stored_word(key[0]);
+}
+
 /*
  * Each word is claimed by itself, by any key that agrees with those before it, so nothing is locked. A word
  * is set only once: a stale copy can only be a zero, and that leads to a swap.
@@ -59,7 +60,7 @@ GA_INLINE uint32_t ga_try_slot(const ga_layout *layout, const uint64_t *table, u
                                const uint64_t *key, int words, bool adds) {
     uint64_t *slot = ga_slot_at(layout, table, at), found = 0;
     for (int w = 0; w < words; w++) {
-        const uint64_t stored = w ? key[w] : ga_stored_word(key[0]);
+        const uint64_t stored = ga_word_to_store(key, w);
         found = ga_load_cached(slot + w);
         if (found == 0 && !adds)
             return GA_NO_SLOT;
@@ -88,38 +89,48 @@ GA_INLINE uint32_t ga_next_window(const ga_layout *layout, uint32_t at, uint32_t
     return at;
 }
 
+/* Where a search has got to: the slot of its window that it tries first, and the windows that it has left. */
+typedef struct {
+    uint32_t at, jumps;
+} ga_table_probe;
+
 /*
- * Goes on from the home slot, in the lanes whose `slot` is GA_UNSETTLED. All lanes must call it. Each team
- * works for one of its lanes at a time, which tries only the slots that are empty or start as its key does.
+ * A bit for each slot of the window, in the order of trying, unless the last word of its key shows that it is
+ * another's. All lanes must call it. A team reads for all its members before it waits for any.
  */
-GA_INLINE uint32_t ga_settle(const ga_layout *layout, const uint64_t *table, const ga_worker *worker,
-                             const uint64_t *key, int words, bool adds, uint32_t home, uint32_t slot) {
-    const uint32_t member = worker->lane % GA_TEAM;
-    uint32_t at = ga_within_window(home, 1), left = GA_WINDOW - 1, jumps = 0;
-    while (ga_lanes_any(slot == GA_UNSETTLED)) {
-        const uint32_t waiting = ga_team_votes(worker, slot == GA_UNSETTLED);
-        const uint32_t served = worker->lane - member + ga_first_vote(waiting);
-        const uint64_t stored = ga_lanes_from(ga_stored_word(key[0]), served);
-        const uint64_t place = ga_lanes_from((uint64_t)left << 32 | at, served);
-        bool promising = waiting && member < place >> 32;
-        if (promising) {
-            const uint64_t found =
-                ga_load_cached(ga_slot_at(layout, table, ga_within_window((uint32_t)place, member)));
-            promising = found == 0 || found == stored;
-        }
-        const uint32_t votes = ga_team_votes(worker, promising);
-        if (!waiting || worker->lane != served)
-            continue;
-        const uint32_t passed = votes ? ga_first_vote(votes) + 1 : GA_MIN(left, GA_TEAM);
-        if (votes)
-            slot = ga_try_slot(layout, table, ga_within_window(at, passed - 1), key, words, adds);
-        at = ga_within_window(at, passed);
-        left -= passed;
-        if (left == 0) {
-            at = ga_next_window(layout, at, ++jumps, key, words);
-            left = GA_WINDOW;
-        }
+GA_INLINE uint32_t ga_scan_window(const ga_layout *layout, const uint64_t *table, const ga_worker *worker,
+                                  const uint64_t *key, int words, bool seeking, uint32_t at) {
+    if (GA_TEAM == 1)
+        return seeking ? (1u << GA_WINDOW) - 1 : 0;
+    const uint32_t member = worker->lane % GA_TEAM, first = worker->lane - member;
+    uint64_t found[GA_TEAM];
+    uint32_t promising = 0;
+    GA_UNROLLED for (uint32_t m = 0; m < GA_TEAM; m++) {
+        const uint32_t theirs = (uint32_t)ga_lanes_from(seeking ? at : GA_NO_SLOT, first + m);
+        const uint32_t slot = GA_MIN(ga_within_window(theirs, member), layout->slots - 1);
+        found[m] = theirs == GA_NO_SLOT ? 0 : ga_load_cached(ga_slot_at(layout, table, slot) + words - 1);
     }
+    GA_UNROLLED for (uint32_t m = 0; m < GA_TEAM; m++) {
+        const uint32_t sought =
+            (uint32_t)ga_lanes_from((uint32_t)ga_word_to_store(key, words - 1), first + m);
+        const uint32_t votes = ga_team_votes(worker, found[m] == 0 || (uint32_t)found[m] == sought);
+        promising = m == member ? votes : promising;
+    }
+    return seeking ? promising : 0;
+}
+
+/* One window for each lane that is `seeking`. The others get GA_UNSETTLED. All lanes must call it. */
+GA_INLINE uint32_t ga_try_window(const ga_layout *layout, const uint64_t *table, const ga_worker *worker,
+                                 const uint64_t *key, int words, bool adds, bool seeking,
+                                 ga_table_probe *probe) {
+    uint32_t promising = ga_scan_window(layout, table, worker, key, words, seeking, probe->at);
+    uint32_t slot = GA_UNSETTLED;
+    for (; promising && slot == GA_UNSETTLED; promising &= promising - 1)
+        slot = ga_try_slot(layout, table, ga_within_window(probe->at, ga_first_vote(promising)), key, words,
+                           adds);
+    ga_lanes_join();
+    if (seeking && slot == GA_UNSETTLED)
+        probe->at = ga_next_window(layout, probe->at, ++probe->jumps, key, words);
     return slot;
 }
 
@@ -128,9 +139,14 @@ GA_INLINE uint32_t ga_probe_key(const ga_layout *layout, const uint64_t *table, 
                                 const uint64_t *key, int words, bool adds, bool wanted) {
     if (words == 0)
         return wanted ? (uint32_t)GA_MIN(key[0], (uint64_t)layout->slots - 1) : GA_NO_SLOT;
-    const uint32_t home = ga_home_slot(layout, key, words);
-    return ga_settle(layout, table, worker, key, words, adds, home,
-                     wanted ? ga_try_slot(layout, table, home, key, words, adds) : GA_NO_SLOT);
+    ga_table_probe probe = {ga_home_slot(layout, key, words), 0};
+    uint32_t slot = wanted ? GA_UNSETTLED : GA_NO_SLOT;
+    while (ga_lanes_any(slot == GA_UNSETTLED)) {
+        const bool seeking = slot == GA_UNSETTLED;
+        const uint32_t found = ga_try_window(layout, table, worker, key, words, adds, seeking, &probe);
+        slot = seeking ? found : slot;
+    }
+    return slot;
 }
 
 #endif

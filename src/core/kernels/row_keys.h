@@ -126,6 +126,45 @@ GA_INLINE bool ga_is_worth_prefetching(const ga_layout *layout) {
     return GA_PREFETCHES && layout->slots > GA_PREFETCHED_SLOTS;
 }
 
+/*
+ * Goes through a lane's rows whose keys are one word. It starts on the next as soon as one is settled,
+ * whatever the other lanes are doing, so that a long search holds nobody up.
+ */
+typedef struct {
+    ga_subset rows;
+    int row;       /* negative after the last */
+    uint32_t slot; /* of that row, or GA_UNSETTLED */
+    uint64_t key;
+    ga_table_probe probe;
+} ga_row_search;
+
+/* For the rows that are GA_UNSETTLED. */
+GA_INLINE void ga_begin_search(ga_row_search *search, const ga_layout *layout, const uint64_t *table,
+                               int count, const uint64_t *keys, const uint32_t *marks) {
+    uint8_t wanted[GA_LANE_ROWS];
+    GA_EACH_ROW (i, count)
+        wanted[i] = marks[i] == GA_UNSETTLED;
+    ga_choose_rows(&search->rows, wanted, count);
+    search->key = search->slot = search->probe.at = search->probe.jumps = 0;
+    if (ga_is_worth_prefetching(layout))
+        ga_prefetch_homes(layout, table, count, keys, false, marks);
+}
+
+/* Takes a step, unless every lane has finished. All lanes must call it. */
+GA_INLINE bool ga_search_on(ga_row_search *search, const ga_layout *layout, const uint64_t *table,
+                            const ga_worker *worker, const uint64_t *keys, bool adds) {
+    if (search->slot != GA_UNSETTLED && (search->row = ga_take_chosen_row(&search->rows)) >= 0) {
+        search->key = ga_row_of(keys, search->row);
+        search->probe.at = ga_home_slot(layout, &search->key, 1);
+        search->probe.jumps = 0;
+    }
+    if (!ga_lanes_any(search->row >= 0))
+        return false;
+    search->slot =
+        ga_try_window(layout, table, worker, &search->key, 1, adds, search->row >= 0, &search->probe);
+    return true;
+}
+
 /* Whether these lanes may add a tile's keys to the hash table. If not, the host will grow it and launch
  * again. */
 GA_INLINE bool ga_has_room(const ga_group_args *args, const ga_worker *worker) {
@@ -137,27 +176,24 @@ GA_INLINE bool ga_has_room(const ga_group_args *args, const ga_worker *worker) {
 }
 
 /* Returns the slot without GA_ADDED. */
-GA_INLINE uint32_t ga_note_added(const ga_group_args *args, uint32_t slot, uint32_t *added) {
-    if (!ga_was_added(slot))
-        return slot;
-    ++*added;
-    if (!args->layout.counts_rows)
-        ga_store_relaxed(ga_slot_state(&args->layout, args->table, slot - GA_ADDED), 1);
-    return slot - GA_ADDED;
+GA_INLINE uint32_t ga_note_added(uint32_t slot, uint32_t *added) {
+    *added += ga_was_added(slot);
+    return ga_was_added(slot) ? slot - GA_ADDED : slot;
 }
 
-GA_INLINE void ga_report_added(const ga_group_args *args, const ga_worker *worker, uint32_t added) {
+GA_INLINE void ga_report_added(ga_progress *progress, const ga_worker *worker, uint32_t added) {
     added = ga_lanes_sum(added);
     if (worker->lane == 0 && added)
-        ga_atomic_add(&args->progress->added, added);
+        ga_atomic_add(&progress->added, added);
 }
 
 /* For a set. The first row with a key notes its position, and only that row keeps its slot. */
-GA_INLINE uint32_t ga_if_first(const ga_group_args *args, uint32_t slot, uint64_t position) {
+GA_INLINE uint32_t ga_if_first(const ga_group_args *args, uint32_t slot, bool is_new, uint64_t position) {
     if (slot == GA_NO_SLOT)
         return slot;
     uint64_t *note = ga_slot_state(&args->layout, args->table, slot);
-    return ga_load_cached(note) == 0 && ga_claim_word(note, position + 1) == 0 ? slot : GA_NO_SLOT;
+    return (is_new || ga_load_cached(note) == 0) && ga_claim_word(note, position + 1) == 0 ? slot
+                                                                                           : GA_NO_SLOT;
 }
 
 /* These two give a slot of the hash table to each row that is GA_UNSETTLED. The first adds `flag` to it. */
@@ -166,19 +202,17 @@ GA_INLINE void ga_claim_plain(const ga_group_args *args, const ga_worker *worker
                               const uint64_t *keys, bool for_set, uint32_t flag, uint32_t *slots) {
     const ga_layout *layout = &args->layout;
     uint32_t added = 0;
-    if (ga_is_worth_prefetching(layout))
-        ga_prefetch_homes(layout, args->table, tile->count, keys, false, slots);
-    GA_EACH_ROW_IN_TURN (i, tile->count) {
-        const bool wanted = ga_row_of(slots, i) == GA_UNSETTLED;
-        if (!ga_lanes_any(wanted))
+    ga_row_search search;
+    ga_begin_search(&search, layout, args->table, tile->count, keys, slots);
+    while (ga_search_on(&search, layout, args->table, worker, keys, true)) {
+        if (search.slot == GA_UNSETTLED)
             continue;
-        const uint64_t key = ga_row_of(keys, i);
-        const uint32_t slot =
-            ga_note_added(args, ga_probe_key(layout, args->table, worker, &key, 1, true, wanted), &added);
-        if (wanted)
-            ga_set_row(slots, i, for_set ? ga_if_first(args, slot, tile->position + GA_AT(i)) : slot | flag);
+        const uint32_t slot = ga_note_added(search.slot, &added);
+        ga_set_row(slots, search.row,
+                   for_set ? ga_if_first(args, slot, slot != search.slot, tile->position + GA_AT(search.row))
+                           : slot | flag);
     }
-    ga_report_added(args, worker, added);
+    ga_report_added(args->progress, worker, added);
 }
 
 GA_INLINE void ga_claim_wide(const ga_group_args *args, const ga_worker *worker, const ga_tile *tile,
@@ -202,11 +236,13 @@ GA_INLINE void ga_claim_wide(const ga_group_args *args, const ga_worker *worker,
         if (!layout->plain_words)
             ga_row_key(layout, tile->columns, tile->row + GA_AT(i), wanted, packed);
         const uint64_t *key = packed + (layout->plain_words ? i * GA_PLAIN_WORDS : 0);
-        const uint32_t slot = ga_note_added(
-            args, ga_probe_key(layout, args->table, worker, key, layout->key_words, true, wanted), &added);
-        ga_set_row(slots, i, for_set ? ga_if_first(args, slot, tile->position + GA_AT(i)) : slot);
+        const uint32_t found =
+            ga_probe_key(layout, args->table, worker, key, layout->key_words, true, wanted);
+        const uint32_t slot = ga_note_added(found, &added);
+        ga_set_row(slots, i,
+                   for_set ? ga_if_first(args, slot, slot != found, tile->position + GA_AT(i)) : slot);
     }
-    ga_report_added(args, worker, added);
+    ga_report_added(args->progress, worker, added);
 }
 
 typedef struct {

@@ -106,7 +106,7 @@ GA_INLINE bool ga_extend_chain(const ga_slab_args *args, uint64_t *last) {
     uint64_t *link = last + GA_SLAB_PAIRS;
     if (ga_load_relaxed(&args->counters->taken) >= args->nspare)
         return false;
-    if (!ga_swap_if(link, 0, GA_LINK_PENDING))
+    if (ga_claim_word(link, GA_LINK_PENDING))
         return true;
     const uint64_t number = ga_fetch_add(&args->counters->taken, 1);
     ga_store_release(link, number < args->nspare ? (uint64_t)(args->spare + number * GA_SLAB_WORDS) : 0);

@@ -9,6 +9,9 @@
 
 #define GA_LANE_ROWS (GA_TILE_ROWS / GA_LANES)
 
+/* How many tiles a block works on at once. */
+#define GA_BLOCK_TILES (GA_BLOCK_THREADS / GA_LANES)
+
 typedef struct {
     const ga_column *columns;
     uint32_t piece;
@@ -69,7 +72,8 @@ GA_INLINE void ga_tile_locate(ga_tile *tile, const ga_worker *worker, const ga_f
 /* The same, for lanes that will go on to the block's next tiles. */
 GA_INLINE void ga_tile_enter(ga_tile *tile, const ga_worker *worker, const ga_frame *frame, uint32_t number) {
     ga_tile_locate(tile, worker, frame, number);
-    ga_prefetch_tile(worker, tile->columns, frame->ahead, tile->row, frame->pieces[tile->piece].rows);
+    ga_prefetch_tile(worker, tile->columns, frame->ahead, tile->row + GA_BLOCK_TILES * GA_TILE_ROWS,
+                     frame->pieces[tile->piece].rows);
 }
 
 GA_INLINE bool ga_next_frame_tile(ga_worker *worker, const ga_frame *frame, ga_tile *tile) {
@@ -159,6 +163,14 @@ GA_INLINE void ga_store_live(uint8_t *mask, const ga_tile *tile, const uint8_t *
         GA_EACH_ROW (i, tile->count)
             mask[position + GA_AT(i)] = live[i];
     }
+}
+
+/* Whether a local word holds `owner`, which it is set to if it was zero. */
+GA_INLINE bool ga_local_claim(uint64_t *word, uint64_t owner) {
+    uint64_t found = ga_local_read(word);
+    if (found == 0)
+        found = ga_local_swap(word, 0, owner);
+    return found == 0 || found == owner;
 }
 
 /* Raises *word to the greatest of the lanes' values. All lanes must call it. */
