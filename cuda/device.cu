@@ -9,17 +9,29 @@
 
 #include "calls.cuh"
 
-// The first few wait on memory and barriers, so they need 32 warps on a multiprocessor. One slice is
-// written while another is built. A large block has all the registers, and 0 leaves it to nvcc.
-#define GA_LEAST_BLOCKS(name, threads)                                                                       \
-    (GA_KERNEL_##name == GA_KERNEL_search || GA_KERNEL_##name == GA_KERNEL_scatter ||                        \
-             GA_KERNEL_##name == GA_KERNEL_survey || GA_KERNEL_##name == GA_KERNEL_locate                    \
-         ? 1024 / (threads)                                                                                  \
-     : GA_KERNEL_##name == GA_KERNEL_group_slices ? 2                                                        \
-                                                  : (threads) > 512)
+// How many blocks must fit a multiprocessor, which limits their registers. 0 leaves it to nvcc.
+constexpr int least_blocks(ga_kernel kernel, int threads) {
+    switch (kernel) {
+    // These wait on memory and barriers, so they need 32 warps.
+    case GA_KERNEL_search:
+    case GA_KERNEL_survey:
+    case GA_KERNEL_survey_any:
+    case GA_KERNEL_scatter:
+    case GA_KERNEL_scatter_any:
+    case GA_KERNEL_locate:
+    case GA_KERNEL_locate_any:
+    case GA_KERNEL_copy_groups:
+        return 1024 / threads;
+    // One slice is written while another is built.
+    case GA_KERNEL_group_slices:
+        return 2;
+    default:
+        return threads > 512;
+    }
+}
 
 #define GA_DEFINE_KERNEL(name, args_type, threads)                                                           \
-    __global__ void __launch_bounds__(threads, GA_LEAST_BLOCKS(name, threads))                               \
+    __global__ void __launch_bounds__(threads, least_blocks(GA_KERNEL_##name, threads))                      \
         name(const __grid_constant__ args_type args) {                                                       \
         extern __shared__ uint64_t local[];                                                                  \
         ga_worker worker = {threadIdx.x % GA_LANES, threadIdx.x, local, 0, 0};                               \

@@ -24,7 +24,7 @@
  */
 #define GA_EACH_ROW_IN_TURN GA_EACH_ROW
 
-/* How such a loop reaches a lane's arrays. */
+/* How such a loop reaches a lane's arrays. On a GPU, a lane that has no row may give -1. */
 #define ga_row_of(values, i) ((values)[i])
 #define ga_set_row(values, i, value) ((values)[i] = (value))
 
@@ -283,8 +283,7 @@ GA_INLINE uint64_t ga_local_read(const uint64_t *word) {
 /* Sets the word if it holds `expected`, and returns what it held. */
 GA_INLINE uint64_t ga_local_swap(uint64_t *word, uint64_t expected, uint64_t value) {
     const uint64_t found = *word;
-    if (found == expected)
-        *word = value;
+    *word = found == expected ? value : found;
     return found;
 }
 

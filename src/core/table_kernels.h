@@ -13,10 +13,15 @@
     X(group_any, ga_group_args, 768)                                                                         \
     X(survey, ga_reorder_args, 512)                                                                          \
     X(scatter, ga_reorder_args, 512)                                                                         \
+    X(survey_any, ga_reorder_args, 512)                                                                      \
+    X(scatter_any, ga_reorder_args, 512)                                                                     \
     X(sort_keys, ga_reorder_args, 256)                                                                       \
     X(enrol, ga_enrol_args, 768)                                                                             \
+    X(enrol_any, ga_enrol_args, 768)                                                                         \
+    X(locate_any, ga_locate_args, 256)                                                                       \
     X(fill_sieve, ga_sieve_args, 256)                                                                        \
     X(locate, ga_locate_args, 256)                                                                           \
+    X(copy_groups, ga_move_args, 256)                                                                        \
     X(move_groups, ga_move_args, 256)
 
 typedef enum {
@@ -79,6 +84,7 @@ typedef struct {
     ga_column to; /* the plane, as the low words of a column */
     uint32_t column;
     ga_column_plane plane;
+    uint32_t offset; /* among the bytes that are staged for each row. One of 0 starts a new batch. */
 } ga_scattered_plane;
 
 typedef struct {
@@ -101,9 +107,8 @@ typedef struct {
     uint32_t *rows;
 } ga_reorder_args;
 
-static inline size_t ga_scatter_local_bytes(size_t tiles, size_t parts) {
-    return tiles * GA_TILE_ROWS * (sizeof(int64_t) + 2 * sizeof(uint16_t)) +
-           (2 * parts + 1) * sizeof(uint32_t);
+static inline size_t ga_scatter_local_bytes(size_t tiles, size_t parts, size_t staged_bytes) {
+    return tiles * GA_TILE_ROWS * (staged_bytes + 2 * sizeof(uint32_t)) + (2 * parts + 2) * sizeof(uint32_t);
 }
 
 /* The key of a table that is built in slices has at most so many words. */
@@ -128,7 +133,6 @@ typedef struct {
     const ga_layout *old_layout;
     const uint64_t *old_table;
     uint64_t *table;
-    bool only_grows; /* the slots are as they were, and the key is one word */
     ga_layout layout;
 } ga_move_args;
 
@@ -186,7 +190,6 @@ typedef struct {
     ga_sieve sieve;
     ga_keep keep;
     ga_lookup action;
-    bool plain; /* the keys are, and so are these rows' values, at the same scales */
     ga_layout layout;
 } ga_locate_args;
 

@@ -111,9 +111,9 @@ static ga_kernel choose_kernel(const adding *self, bool narrow) {
     const ga_kernel plain[] = {[GA_GROUP_LOCAL] = GA_KERNEL_group_local,
                                [GA_GROUP_DIRECT] = GA_KERNEL_group_direct,
                                [GA_GROUP_HASH] = narrow ? GA_KERNEL_group_narrow : GA_KERNEL_group_hash};
-    return self->enrol                        ? GA_KERNEL_enrol
-           : ga_is_plain(&self->args->layout) ? plain[self->args->method]
-                                              : GA_KERNEL_group_any;
+    if (self->enrol)
+        return self->args->layout.plain_keys ? GA_KERNEL_enrol : GA_KERNEL_enrol_any;
+    return ga_is_plain(&self->args->layout) ? plain[self->args->method] : GA_KERNEL_group_any;
 }
 
 /* Returns false if the table filled before all the rows were in. */

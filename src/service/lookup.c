@@ -46,10 +46,10 @@ int32_t *ga_groups_locate(const ga_groups *groups, ga_round *round, ga_keep keep
                            .sieve = groups->sieve,
                            .keep = keep,
                            .action = action,
-                           .plain = has_plain_keys(&groups->layout, round),
                            .layout = groups->layout};
     ga_will_read_all(&args.frame, ga_key_columns(groups->plan));
-    ga_rows_launch(rows, GA_KERNEL_locate, &args);
+    ga_rows_launch(rows, has_plain_keys(&groups->layout, round) ? GA_KERNEL_locate : GA_KERNEL_locate_any,
+                   &args);
     ga_download(rows->scratch.device, &tally, args.tally, sizeof tally);
     ga_check_seen(tally.seen);
     *kept = tally.count;

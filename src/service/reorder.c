@@ -11,9 +11,10 @@
 /* A place among a block's staged rows has 16 bits. */
 #define MOST_STAGED_TILES 128
 #define LEAST_STAGED_TILES 16
+#define MOST_STAGED_BYTES 16
 
-/* With more parts, a block would write too few rows to each, so there are two passes. */
-#define MOST_BITS_IN_A_PASS 11
+/* If a block would write fewer rows than this to each part, there are two passes. */
+#define LEAST_ROWS_TO_A_PART 8
 
 /* Sorting by this many bits more than number the groups leaves few of them mixed with another. */
 #define EXTRA_SORT_BITS 2
@@ -48,7 +49,7 @@ void ga_survey_rows(ga_groups *groups, const ga_group_args *rows, int bits, ga_o
     args.cells = args.parts + words;
     args.sample_mask = (uint32_t)one_in - 1;
     scratch->device->driver.launch(
-        GA_KERNEL_survey, &args,
+        groups->fitted.plain_keys ? GA_KERNEL_survey : GA_KERNEL_survey_any, &args,
         (ga_launch_shape){.tiles = rows->frame.ntiles, .local_bytes = (nparts + 1) * sizeof(uint32_t)});
     uint64_t *starts = groups->part_starts;
     ga_download(scratch->device, starts + 1, args.parts, words * sizeof(uint64_t));
@@ -62,10 +63,10 @@ void ga_survey_rows(ga_groups *groups, const ga_group_args *rows, int bits, ga_o
                             .bits = bits,
                             .starts = starts};
 
-    /* Linear counting, and then three standard deviations more. */
+    /* Linear counting, and then four standard deviations more. */
     const double sampled = -log1p(-(double)survey.filled / (CELLS + 1)) * CELLS;
     outlook->groups =
-        (uint64_t)fmin((sampled + 3 * sqrt(sampled) + 3) * (double)one_in, (double)outlook->rows);
+        (uint64_t)fmin((sampled + 4 * sqrt(sampled) + 4) * (double)one_in, (double)outlook->rows);
 }
 
 ga_column_list ga_operand_columns(const ga_groups *groups) {
@@ -87,19 +88,31 @@ static uint32_t make_planes(ga_groups *groups, const ga_round *round, uint32_t c
         const ga_column to = columns[*c] = ga_scratch_packed(&copy->rows.scratch, &round->stats[*c], padded);
         copy->stats[*c] = round->stats[*c];
         if (to.width)
-            *next++ = (ga_scattered_plane){to, *c, GA_LOW_WORDS};
+            *next++ = (ga_scattered_plane){to, *c, GA_LOW_WORDS, 0};
         if (to.high)
-            *next++ = (ga_scattered_plane){{.data = to.high, .width = sizeof *to.high}, *c, GA_HIGH_WORDS};
+            *next++ = (ga_scattered_plane){{.data = to.high, .width = sizeof *to.high}, *c, GA_HIGH_WORDS, 0};
         if (to.tags)
-            *next++ = (ga_scattered_plane){{.data = to.tags, .width = sizeof *to.tags}, *c, GA_TAGS};
+            *next++ = (ga_scattered_plane){{.data = to.tags, .width = sizeof *to.tags}, *c, GA_TAGS, 0};
     }
     return (uint32_t)(next - planes);
 }
 
+/* Shares the planes out among batches, and returns the bytes that the largest has for each row. */
+static uint32_t make_batches(ga_scattered_plane *planes, uint32_t count) {
+    uint32_t offset = 0, most = 0;
+    for (ga_scattered_plane *plane = planes; plane < planes + count; plane++) {
+        const uint32_t bytes = GA_MAX(plane->to.width, sizeof(int32_t));
+        plane->offset = offset + bytes > MOST_STAGED_BYTES ? 0 : offset;
+        offset = plane->offset + bytes;
+        most = GA_MAX(most, offset);
+    }
+    return most;
+}
+
 /* As many as let two blocks share a multiprocessor, so that one reads while the other writes. */
-static uint32_t staged_tiles(const ga_device_driver *driver, size_t nparts) {
+static uint32_t staged_tiles(const ga_device_driver *driver, size_t nparts, size_t bytes) {
     uint32_t tiles = MOST_STAGED_TILES;
-    while (tiles > LEAST_STAGED_TILES && ga_scatter_local_bytes(tiles, nparts) > driver->local_bytes / 2)
+    while (ga_scatter_local_bytes(tiles, nparts, bytes) > driver->local_bytes >> (tiles > LEAST_STAGED_TILES))
         tiles /= 2;
     return tiles;
 }
@@ -113,6 +126,7 @@ static const uint64_t *scatter(ga_groups *groups, const ga_round *round, ga_reor
     args->nplanes = make_planes(groups, round, (uint32_t)outlook->rows, copy, planes);
     for (uint32_t p = 0; p < args->nplanes; p++)
         ga_will_read(&args->group.frame, (int)planes[p].column);
+    const uint32_t bytes = make_batches(planes, args->nplanes);
     args->planes = ga_scratch_upload(&groups->surveying, planes, args->nplanes * sizeof *planes);
 
     /* They go after the survey's own. */
@@ -120,10 +134,11 @@ static const uint64_t *scatter(ga_groups *groups, const ga_round *round, ga_reor
     for (size_t part = 0; part < nparts; part++)
         starts[part] = ga_part_start(outlook, (int)args->bits, part);
     args->parts = ga_scratch_upload(&groups->surveying, starts, nparts * sizeof *starts);
-    args->staged_tiles = staged_tiles(driver, at_once);
-    driver->launch(GA_KERNEL_scatter, args,
-                   (ga_launch_shape){.items = GA_DIV_UP(args->group.frame.ntiles, args->staged_tiles),
-                                     .local_bytes = ga_scatter_local_bytes(args->staged_tiles, at_once)});
+    args->staged_tiles = staged_tiles(driver, at_once, bytes);
+    driver->launch(
+        groups->fitted.plain_keys ? GA_KERNEL_scatter : GA_KERNEL_scatter_any, args,
+        (ga_launch_shape){.items = GA_DIV_UP(args->group.frame.ntiles, args->staged_tiles),
+                          .local_bytes = ga_scatter_local_bytes(args->staged_tiles, at_once, bytes)});
     return args->parts;
 }
 
@@ -138,7 +153,9 @@ void ga_select_part(ga_round *selection, const ga_round *copy, const ga_outlook 
 
 ga_parts ga_partition_rows(ga_groups *groups, ga_round *round, const ga_group_args *rows,
                            const ga_outlook *outlook, int bits) {
-    const int first_bits = bits > MOST_BITS_IN_A_PASS ? bits / 2 : bits;
+    const uint32_t staged =
+        staged_tiles(&groups->scratch.device->driver, 0, MOST_STAGED_BYTES) * GA_TILE_ROWS;
+    const int first_bits = staged >> bits < LEAST_ROWS_TO_A_PART ? bits / 2 : bits;
     ga_reorder_args args = arguments_for(groups, rows);
     args.bits = (uint32_t)first_bits;
     const uint64_t *ends = scatter(groups, round, &args, outlook, &groups->copies[0]);

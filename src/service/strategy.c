@@ -25,7 +25,7 @@
 #define MOST_SLICE_BITS 15
 
 /* On a GPU, merging local tables with more groups than this costs more than building slices. */
-#define MOST_MERGED_GROUPS (1 << 21)
+#define MOST_MERGED_GROUPS (1 << 22)
 
 /* A table is worth streaming, or visiting in order, if it has no more than this for each row. */
 #define MOST_TABLE_BYTES_PER_ROW 192
@@ -90,7 +90,8 @@ int ga_choose_slice_bits(const ga_groups *groups, const ga_outlook *outlook, uin
          (driver->host_memory || outlook->groups <= MOST_MERGED_GROUPS)))
         return 0;
     const int most = GA_MIN(MOST_SLICE_BITS, ga_bit_length(driver->local_bytes / sizeof(uint32_t) - 1) - 1);
-    for (int bits = ga_bit_length(4 * (uint64_t)driver->group_blocks); bits <= most; bits++)
+    for (int bits = GA_MAX(ga_bit_length(4 * (uint64_t)driver->group_blocks), LEAST_PART_BITS); bits <= most;
+         bits++)
         if ((ga_most_slice_slots(slots, bits) + GA_SPARE_SLOTS) * slot_bytes <=
             (bits < most ? driver->local_bytes / 2 - 1024 : driver->local_bytes))
             return bits;

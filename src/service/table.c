@@ -7,7 +7,9 @@
 #define SMALL_KEY_SPACE 65536
 #define SPARSEST_DIRECT 16
 
-/* Of a hash table whose room is used up. The second is for one that would take over a third of the memory. */
+/* Of a hash table whose room is used up: one that takes a small share of the memory, or most of it, or
+ * neither. */
+#define EASY_LOAD 0.5
 #define USUAL_LOAD 0.7
 #define TIGHT_LOAD 0.9
 
@@ -69,10 +71,19 @@ uint64_t ga_table_slot_bytes(const ga_groups *groups) {
            sizeof(uint64_t);
 }
 
+static double choose_load(const ga_groups *groups, uint64_t room) {
+    const double share = (double)(room * ga_table_slot_bytes(groups)) / (double)groups->scratch.device->limit;
+    return groups->load > 0               ? groups->load
+           : share / EASY_LOAD < 1.0 / 16 ? EASY_LOAD
+           : share / USUAL_LOAD < 1.0 / 3 ? USUAL_LOAD
+                                          : TIGHT_LOAD;
+}
+
 uint64_t ga_table_likely_slots(const ga_groups *groups, uint64_t more_groups) {
     if (ga_table_is_direct(groups))
         return groups->key_space;
-    return (uint64_t)((double)GA_MAX(groups->room, groups->count + more_groups) / USUAL_LOAD);
+    const uint64_t room = GA_MAX(groups->room, groups->count + more_groups);
+    return GA_MAX((uint64_t)((double)room / choose_load(groups, room)), groups->layout.slots);
 }
 
 /* The table needs slots for all that its blocks have in hand, so a small one gets fewer blocks. */
@@ -115,11 +126,7 @@ static uint64_t choose_room(const ga_groups *groups, uint64_t groups_needed) {
 
 static void size_hash_table(const ga_groups *groups, ga_layout *layout) {
     const ga_device *device = groups->scratch.device;
-    double load = groups->load;
-    if (load == 0)
-        load = (double)(groups->room * ga_table_slot_bytes(groups)) / USUAL_LOAD > (double)device->limit / 3
-                   ? TIGHT_LOAD
-                   : USUAL_LOAD;
+    const double load = choose_load(groups, groups->room);
     const uint64_t slots = (uint64_t)((double)groups->room / load) + groups->slack + groups->slack / 4 + 16;
     if (slots >= MAX_SLOTS)
         ga_fail(GA_NO_MEMORY, "there are more than 2^30 groups");
@@ -149,13 +156,14 @@ static bool rebuild(ga_groups *groups, bool direct) {
     } else {
         size_hash_table(groups, &args.layout);
     }
-    args.only_grows = !groups->outdated && groups->layout.key_words == 1 && args.layout.key_words == 1;
+    const bool only_grows = !groups->outdated && groups->layout.key_words == 1 && args.layout.key_words == 1;
     args.table =
         ga_buffer_allocate(device, &groups->next_table, table_bytes(&args.layout), args.old_table != NULL);
     if (args.old_table) {
         ga_scratch_reset(&groups->scratch);
         args.old_layout = ga_scratch_upload(&groups->scratch, &groups->layout, sizeof groups->layout);
-        ga_launch(device, GA_KERNEL_move_groups, &args, groups->layout.slots);
+        ga_launch(device, only_grows ? GA_KERNEL_copy_groups : GA_KERNEL_move_groups, &args,
+                  groups->layout.slots);
     }
     ga_buffer_replace(device, &groups->table, &groups->next_table);
     groups->layout = args.layout;

@@ -32,6 +32,7 @@ int main(int argc, char **argv) {
             test_damage();
             test_slabs();
             test_sort();
+            test_groups();
         }
     }
     printf("%d passed, %d failed\n", passed, failed);

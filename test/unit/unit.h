@@ -29,5 +29,6 @@ void test_search(void);
 void test_damage(void);
 void test_slabs(void);
 void test_sort(void);
+void test_groups(void);
 
 #endif

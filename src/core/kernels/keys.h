@@ -5,15 +5,15 @@
 #include "core/kernels/row_keys.h"
 
 GA_INLINE void ga_enrol_tile(const ga_enrol_args *args, const ga_worker *worker, const ga_tile *tile,
-                             int rows) {
+                             int rows, bool plain) {
     const ga_group_args *group = &args->group;
     const ga_layout *layout = &group->layout;
     uint32_t slots[GA_LANE_ROWS], nfirst = 0;
-    if (group->method != GA_GROUP_HASH) {
+    if (plain && group->method != GA_GROUP_HASH) {
         ga_direct_slots(group, tile, rows, true, slots);
         GA_EACH_ROW (i, tile->count)
             slots[i] = ga_if_first(group, slots[i], false, tile->position + GA_AT(i));
-    } else if (layout->plain_keys) {
+    } else if (plain) {
         uint64_t keys[GA_LANE_ROWS];
         ga_mark_live(&group->frame, tile, rows, slots);
         ga_pack_keys(layout, tile, false, keys);
@@ -41,7 +41,8 @@ GA_INLINE void ga_enrol_tile(const ga_enrol_args *args, const ga_worker *worker,
     }
 }
 
-GA_INLINE void ga_kernel_enrol(const ga_enrol_args *args, ga_worker *worker) {
+/* `plain` is whether the keys are. */
+GA_INLINE void ga_enrol(const ga_enrol_args *args, ga_worker *worker, bool plain) {
     const ga_group_args *group = &args->group;
     for (ga_tile tile = {0}; ga_next_frame_tile(worker, &group->frame, &tile);) {
         if (ga_is_done(group, &tile))
@@ -49,9 +50,17 @@ GA_INLINE void ga_kernel_enrol(const ga_enrol_args *args, ga_worker *worker) {
         if (group->method == GA_GROUP_HASH && !ga_has_room(group, worker))
             return;
         const int rows = ga_tile_fill(&tile);
-        ga_enrol_tile(args, worker, &tile, rows);
+        ga_enrol_tile(args, worker, &tile, rows, plain);
         ga_set_done(group, worker, &tile);
     }
+}
+
+GA_INLINE void ga_kernel_enrol(const ga_enrol_args *args, ga_worker *worker) {
+    ga_enrol(args, worker, true);
+}
+
+GA_INLINE void ga_kernel_enrol_any(const ga_enrol_args *args, ga_worker *worker) {
+    ga_enrol(args, worker, false);
 }
 
 GA_INLINE uint32_t ga_sieve_bit(ga_sieve sieve, uint64_t key) {
@@ -155,7 +164,8 @@ GA_OUTLINE uint32_t ga_locate_row(const ga_locate_args *args, ga_worker worker, 
     return ga_probe_key(layout, args->table, &worker, key, layout->key_words, false, wanted);
 }
 
-GA_INLINE void ga_kernel_locate(const ga_locate_args *args, ga_worker *worker) {
+/* If `plain`, the keys are, and so are these rows' values, at the same scales. */
+GA_INLINE void ga_locate(const ga_locate_args *args, ga_worker *worker, bool plain) {
     const uint8_t keeps_found = args->keep != GA_KEEP_MISSING, keeps_missing = args->keep != GA_KEEP_FOUND;
     uint32_t nkept = 0;
     ga_tile tile = {0};
@@ -166,7 +176,7 @@ GA_INLINE void ga_kernel_locate(const ga_locate_args *args, ga_worker *worker) {
         ga_tile_fill(&tile);
         GA_EACH_ROW (i, GA_LANE_ROWS)
             found[i] = -1;
-        if (args->plain) {
+        if (plain) {
             ga_locate_plain(args, worker, &tile, live, found);
         } else {
             GA_EACH_ROW (i, tile.count)
@@ -184,6 +194,14 @@ GA_INLINE void ga_kernel_locate(const ga_locate_args *args, ga_worker *worker) {
         ga_store_live(args->live, &tile, live);
     }
     ga_reserve(worker, &args->tally->count, nkept);
+}
+
+GA_INLINE void ga_kernel_locate(const ga_locate_args *args, ga_worker *worker) {
+    ga_locate(args, worker, true);
+}
+
+GA_INLINE void ga_kernel_locate_any(const ga_locate_args *args, ga_worker *worker) {
+    ga_locate(args, worker, false);
 }
 
 #endif

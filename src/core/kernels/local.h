@@ -88,12 +88,18 @@ GA_INLINE bool ga_place_names(const ga_group_args *args, const ga_worker *worker
         const uint32_t at = ga_name_word(args, names[i], GA_FIRST_FACTOR, narrow);
         const uint32_t place = ga_place_in(at, ga_local_read(ga_names(worker) + at), names[i], narrow);
         targets[i] = targets[i] == GA_UNSETTLED ? place : targets[i];
+        unsettled |= targets[i] == GA_UNSETTLED;
     }
-    GA_EACH_ROW (i, count) {
-        if (ga_lanes_any(targets[i] == GA_UNSETTLED)) {
-            targets[i] = ga_place_name(args, worker, names[i], narrow, targets[i]);
-            unsettled |= targets[i] == GA_UNSETTLED;
-        }
+    if (!ga_lanes_any(unsettled))
+        return false;
+    ga_subset rows;
+    ga_choose_unsettled(&rows, targets, count);
+    unsettled = false;
+    for (int i; ga_lanes_any((i = ga_take_chosen_row(&rows)) >= 0);) {
+        const uint32_t place =
+            ga_place_name(args, worker, ga_row_of(names, i), narrow, i >= 0 ? GA_UNSETTLED : 0);
+        ga_set_row(targets, i, place);
+        unsettled |= place == GA_UNSETTLED;
     }
     return ga_lanes_any(unsettled);
 }

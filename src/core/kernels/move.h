@@ -5,7 +5,7 @@
 #include "core/kernels/row_keys.h"
 #include "core/state.h"
 
-GA_INLINE void ga_move_any(const ga_move_args *args, const ga_worker *worker, uint32_t at, bool holds) {
+GA_INLINE void ga_move_group(const ga_move_args *args, const ga_worker *worker, uint32_t at, bool holds) {
     const ga_layout *old = args->old_layout, *layout = &args->layout;
     uint64_t key[GA_MAX_KEY_WORDS];
     ga_clear_key(layout, key);
@@ -22,27 +22,38 @@ GA_INLINE void ga_move_any(const ga_move_args *args, const ga_worker *worker, ui
         ga_move_cells(&old->cells[layout->summed[s]], from, &layout->cells[layout->summed[s]], to);
 }
 
-GA_INLINE void ga_move_as_it_is(const ga_move_args *args, const ga_worker *worker, uint32_t at, bool holds) {
-    const ga_layout *layout = &args->layout;
-    const uint64_t key = ga_first_key_word(args->old_layout, args->old_table, at);
-    const uint32_t slot = ga_probe_key(layout, args->table, worker, &key, 1, true, holds);
-    for (uint32_t w = 1; holds && w < ga_slot_words(layout); w++)
-        ga_overwrite(ga_slot_at(layout, args->table, slot & ~GA_ADDED) + w,
-                     ga_slot_at(layout, args->old_table, at)[w]);
-}
-
 GA_INLINE void ga_kernel_move_groups(const ga_move_args *args, ga_worker *worker) {
     ga_tile tile;
     while (ga_next_span(worker, args->old_layout->slots, &tile)) {
         for (int i = 0; i < GA_LANE_ROWS; i++) {
             const uint32_t at = i < tile.count ? (uint32_t)(tile.row + GA_AT(i)) : 0;
             const bool holds = i < tile.count && *ga_slot_state(args->old_layout, args->old_table, at);
-            if (!ga_lanes_any(holds))
-                continue;
-            if (args->only_grows)
-                ga_move_as_it_is(args, worker, at, holds);
-            else
-                ga_move_any(args, worker, at, holds);
+            if (ga_lanes_any(holds))
+                ga_move_group(args, worker, at, holds);
+        }
+    }
+}
+
+/* For a table that has only grown, and whose key is one word. */
+GA_INLINE void ga_kernel_copy_groups(const ga_move_args *args, ga_worker *worker) {
+    const ga_layout *layout = &args->layout;
+    const uint32_t old_slots = args->old_layout->slots;
+    for (ga_tile tile; ga_next_span(worker, old_slots, &tile);) {
+        uint64_t keys[GA_LANE_ROWS];
+        uint32_t marks[GA_LANE_ROWS];
+        GA_EACH_ROW (i, GA_LANE_ROWS) {
+            const uint32_t at = GA_MIN((uint32_t)(tile.row + GA_AT(i)), old_slots - 1);
+            const uint64_t *slot = ga_slot_at(layout, args->old_table, at);
+            keys[i] = at == old_slots - 1 ? UINT64_MAX : *slot - 1;
+            marks[i] = (i < tile.count) & (slot[ga_state_offset(layout)] != 0) ? GA_UNSETTLED : GA_NO_SLOT;
+        }
+        ga_row_search search;
+        ga_begin_search(&search, layout, args->table, GA_LANE_ROWS, keys, marks);
+        while (ga_search_on(&search, layout, args->table, worker, keys, true)) {
+            for (uint32_t w = 1; search.slot != GA_UNSETTLED && w < ga_slot_words(layout); w++)
+                ga_overwrite(
+                    ga_slot_at(layout, args->table, search.slot & ~GA_ADDED) + w,
+                    ga_slot_at(layout, args->old_table, (uint32_t)(tile.row + GA_AT(search.row)))[w]);
         }
     }
 }

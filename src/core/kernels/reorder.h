@@ -35,13 +35,17 @@ GA_INLINE void ga_order_plain_keys(const ga_reorder_args *args, const ga_tile *t
     }
 }
 
-/* `marks` is GA_NO_SLOT for the rows that are filtered out or done. */
-GA_INLINE void ga_order_rows(const ga_reorder_args *args, ga_tile *tile, uint32_t *marks, uint32_t *orders) {
+/*
+ * `marks` is GA_NO_SLOT for the rows that are filtered out or done. `plain` is whether the keys are, and as a
+ * constant it spares the kernel the registers that the call needs.
+ */
+GA_INLINE void ga_order_rows(const ga_reorder_args *args, ga_tile *tile, bool plain, uint32_t *marks,
+                             uint32_t *orders) {
     const ga_tile unfilled = *tile;
     const int rows = ga_tile_fill(tile);
-    if (args->narrow) {
+    if (plain && args->narrow) {
         ga_order_plain_keys(args, tile, true, orders);
-    } else if (args->group.layout.plain_keys) {
+    } else if (plain) {
         ga_order_plain_keys(args, tile, false, orders);
     } else {
         const ga_lane_hashes made = ga_call_hash_rows(&args->group, unfilled);
@@ -73,7 +77,7 @@ GA_INLINE uint32_t ga_fill_cells(const ga_reorder_args *args, int count, const u
     return filled;
 }
 
-GA_INLINE void ga_kernel_survey(const ga_reorder_args *args, ga_worker *worker) {
+GA_INLINE void ga_survey_keys(const ga_reorder_args *args, ga_worker *worker, bool plain) {
     const uint32_t nparts = 1u << args->bits;
     uint32_t *counts = (uint32_t *)worker->local, filled = 0, pairs = 0, repeats = 0;
 
@@ -83,7 +87,7 @@ GA_INLINE void ga_kernel_survey(const ga_reorder_args *args, ga_worker *worker) 
     ga_block_sync();
     for (ga_tile tile = {0}; ga_next_frame_tile(worker, &args->group.frame, &tile);) {
         uint32_t marks[GA_LANE_ROWS], orders[GA_LANE_ROWS];
-        ga_order_rows(args, &tile, marks, orders);
+        ga_order_rows(args, &tile, plain, marks, orders);
         GA_EACH_ROW (i, tile.count)
             ga_local_take(&counts[marks[i] == GA_NO_SLOT ? nparts : orders[i] >> (32 - args->bits)]);
         filled += ga_fill_cells(args, tile.count, marks, orders);
@@ -100,11 +104,19 @@ GA_INLINE void ga_kernel_survey(const ga_reorder_args *args, ga_worker *worker) 
         ga_atomic_add(&args->parts[part], counts[part]);
 }
 
+GA_INLINE void ga_kernel_survey(const ga_reorder_args *args, ga_worker *worker) {
+    ga_survey_keys(args, worker, true);
+}
+
+GA_INLINE void ga_kernel_survey_any(const ga_reorder_args *args, ga_worker *worker) {
+    ga_survey_keys(args, worker, false);
+}
+
 /* Rows that do not count sort after all the others. */
 GA_INLINE void ga_kernel_sort_keys(const ga_reorder_args *args, ga_worker *worker) {
     for (ga_tile tile = {0}; ga_next_frame_tile(worker, &args->group.frame, &tile);) {
         uint32_t marks[GA_LANE_ROWS], orders[GA_LANE_ROWS];
-        ga_order_rows(args, &tile, marks, orders);
+        ga_order_rows(args, &tile, args->group.layout.plain_keys, marks, orders);
         GA_EACH_ROW (i, GA_LANE_ROWS) {
             const size_t at = tile.position + GA_AT(i);
             args->keys[at] = i < tile.count && marks[i] != GA_NO_SLOT ? orders[i] >> (32 - args->bits)

@@ -96,6 +96,15 @@ GA_INLINE void ga_mark_live(const ga_frame *frame, const ga_tile *tile, int rows
     ga_rule_out(frame, tile, rows, slots);
 }
 
+/* Lanes that each take their own such rows in turn go round far fewer times than if all took row i together.
+ */
+GA_INLINE void ga_choose_unsettled(ga_subset *rows, const uint32_t *slots, int count) {
+    uint8_t unsettled[GA_LANE_ROWS];
+    GA_EACH_ROW (i, count)
+        unsettled[i] = slots[i] == GA_UNSETTLED;
+    ga_choose_rows(rows, unsettled, count);
+}
+
 /* In a table that the key indexes. */
 GA_INLINE void ga_direct_slots(const ga_group_args *args, const ga_tile *tile, int rows, bool far,
                                uint32_t *slots) {
@@ -141,10 +150,7 @@ typedef struct {
 /* For the rows that are GA_UNSETTLED. */
 GA_INLINE void ga_begin_search(ga_row_search *search, const ga_layout *layout, const uint64_t *table,
                                int count, const uint64_t *keys, const uint32_t *marks) {
-    uint8_t wanted[GA_LANE_ROWS];
-    GA_EACH_ROW (i, count)
-        wanted[i] = marks[i] == GA_UNSETTLED;
-    ga_choose_rows(&search->rows, wanted, count);
+    ga_choose_unsettled(&search->rows, marks, count);
     search->key = search->slot = search->probe.at = search->probe.jumps = 0;
     if (ga_is_worth_prefetching(layout))
         ga_prefetch_homes(layout, table, count, keys, false, marks);
