@@ -59,7 +59,7 @@ class Costs(ClusterTest):
 
     def test_nested_loop_pays_for_each_page_that_it_returns_to(self):
         self.db.run(
-            "CREATE TABLE few AS SELECT generate_series(1, 300) customer",
+            "CREATE TABLE few AS SELECT generate_series(1, 100) customer",
             "ANALYZE few",
             "SET random_page_cost = 1; SET enable_hashjoin = off; SET enable_mergejoin = off",
         )

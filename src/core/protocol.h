@@ -151,7 +151,7 @@ typedef enum {
 typedef struct {
     uint64_t streamed_rows, resident_rows, skipped_rows, loaded_rows;
     uint64_t batches, bytes_sent;
-    uint64_t groups, returned_groups, growths, mapped_values, remembered_values, sorted_rows;
+    uint64_t groups, returned_groups, growths, slices, mapped_values, remembered_values, sorted_rows;
     uint64_t nanoseconds[GA_STAGES];
 } ga_summary;
 

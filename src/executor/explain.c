@@ -51,6 +51,7 @@ static void explain_run(const GaAggState *state, ExplainState *explain) {
     ExplainPropertyUInteger("Groups", NULL, summary->groups, explain);
     ExplainPropertyUInteger("Returned Groups", NULL, summary->returned_groups, explain);
     ExplainPropertyUInteger("Table Growths", NULL, summary->growths, explain);
+    explain_if_any("Table Slices", summary->slices, explain);
     if (explain->summary) {
         ExplainPropertyFloat("Feed Time", "ms", (double)state->feed_microseconds / 1e3, 3, explain);
         ExplainPropertyFloat("Ring Wait Time", "ms", (double)state->wait_microseconds / 1e3, 3, explain);

@@ -124,6 +124,7 @@ static uint64_t finalize(ga_query *query, ga_scratch *scratch, ga_column *column
     ga_finish_ordered(query, columns, (uint32_t)count);
     ga_query_rest(query);
     query->summary.growths = groups->growths;
+    query->summary.slices = groups->slices;
     if (!*slots || count == 0)
         ga_groups_free(groups);
     return count == 0 && plan->nsets && !query->request->share.parts ? make_empty_sets(scratch, plan, columns)
