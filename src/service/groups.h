@@ -22,7 +22,8 @@ typedef struct {
     ga_layout layout; /* of the table */
     ga_buffer table, next_table;
     uint64_t count;       /* of groups, or a few more; in a direct table, as of the last ga_groups_count */
-    uint64_t room, slack; /* a hash table grows past `room` groups, and can hold `slack` more */
+    uint64_t size;        /* the groups that a hash table was made for */
+    uint64_t room, slack; /* it grows past `room` groups, and can hold `slack` more */
     uint64_t growths;
     uint64_t slices; /* that have been built in local memory */
 

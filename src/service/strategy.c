@@ -154,13 +154,14 @@ static void add_run(ga_tactics *tactics, uint64_t end) {
 }
 
 /* A run is some whole parts, or a share of one that is long. Returns how many groups a run may have. */
-static uint64_t cut_at_parts(const ga_groups *groups, const ga_outlook *outlook, uint32_t ntiles,
-                             ga_tactics *tactics) {
+static uint64_t cut_for_turns(const ga_groups *groups, const ga_outlook *outlook, uint32_t ntiles,
+                              uint32_t turns, ga_tactics *tactics) {
     const int bits = ga_choose_part_bits(groups, outlook);
     const uint64_t nparts = GA_BIT(bits), per_part = outlook->groups / nparts + 1;
-    const uint64_t longest = ntiles / (2 * groups->scratch.device->driver.group_blocks) * 9 / 8 + 16;
+    const uint64_t longest = ntiles / (turns * groups->scratch.device->driver.group_blocks) * 9 / 8 + 16;
     const uint64_t most_parts = GA_MIN(GA_MAX(groups_per_run(groups) / per_part, 1), nparts);
     uint64_t parts = 0, widest = 1;
+    tactics->nruns = 0;
     for (uint64_t p = 0; p < nparts; p++) {
         const uint64_t first = GA_DIV_UP(ga_part_start(outlook, bits, p), GA_TILE_ROWS),
                        end = GA_DIV_UP(ga_part_start(outlook, bits, p + 1), GA_TILE_ROWS),
@@ -175,6 +176,15 @@ static uint64_t cut_at_parts(const ga_groups *groups, const ga_outlook *outlook,
     }
     add_run(tactics, ntiles);
     return widest * per_part + GA_MIN(per_part, GA_TILE_ROWS);
+}
+
+/* One run for each block is the fewest local tables to merge. Failing that, shorter ones balance better. */
+static uint64_t cut_at_parts(const ga_groups *groups, const ga_outlook *outlook, uint32_t ntiles,
+                             ga_tactics *tactics) {
+    const uint64_t held = cut_for_turns(groups, outlook, ntiles, 1, tactics);
+    return tactics->nruns <= groups->scratch.device->driver.group_blocks
+               ? held
+               : cut_for_turns(groups, outlook, ntiles, 2, tactics);
 }
 
 static void cut_into(uint64_t nruns, uint32_t ntiles, ga_tactics *tactics) {

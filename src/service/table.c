@@ -7,8 +7,10 @@
 #define SMALL_KEY_SPACE 65536
 #define SPARSEST_DIRECT 16
 
-/* Of a hash table whose room is used up: one that takes a small share of the memory, or most of it, or
- * neither. */
+/*
+ * Of a hash table that has the groups it was sized for: one that takes a small share of the memory, or most
+ * of it, or neither. The first goes on to the usual load before it grows.
+ */
 #define EASY_LOAD 0.5
 #define USUAL_LOAD 0.7
 #define TIGHT_LOAD 0.9
@@ -72,18 +74,25 @@ uint64_t ga_table_slot_bytes(const ga_groups *groups) {
 }
 
 static double choose_load(const ga_groups *groups, uint64_t room) {
-    const double share = (double)(room * ga_table_slot_bytes(groups)) / (double)groups->scratch.device->limit;
+    const double share = (double)(room * ga_table_slot_bytes(groups)) / (double)groups->limit;
     return groups->load > 0               ? groups->load
            : share / EASY_LOAD < 1.0 / 16 ? EASY_LOAD
            : share / USUAL_LOAD < 1.0 / 3 ? USUAL_LOAD
                                           : TIGHT_LOAD;
 }
 
+static uint64_t room_in(const ga_groups *groups, uint64_t size) {
+    return groups->load == 0 && choose_load(groups, size) < USUAL_LOAD
+               ? (uint64_t)((double)size / EASY_LOAD * USUAL_LOAD)
+               : size;
+}
+
 uint64_t ga_table_likely_slots(const ga_groups *groups, uint64_t more_groups) {
     if (ga_table_is_direct(groups))
         return groups->key_space;
-    const uint64_t room = GA_MAX(groups->room, groups->count + more_groups);
-    return GA_MAX((uint64_t)((double)room / choose_load(groups, room)), groups->layout.slots);
+    const uint64_t needed = groups->count + more_groups;
+    return needed <= groups->room ? groups->layout.slots
+                                  : (uint64_t)((double)needed / choose_load(groups, needed));
 }
 
 /* The table needs slots for all that its blocks have in hand, so a small one gets fewer blocks. */
@@ -96,38 +105,38 @@ uint32_t ga_table_blocks(const ga_groups *groups, uint64_t in_hand) {
 }
 
 /* In half of the memory that is free, or that evicting would free. The results need some too. */
-static uint64_t room_that_fits(const ga_groups *groups) {
+static uint64_t size_that_fits(const ga_groups *groups) {
     const ga_device *device = groups->scratch.device;
     const uint64_t most = device->limit + device->cache_used, used = device->used;
     return (most - GA_MIN(used, most)) / 2 / ga_table_slot_bytes(groups);
 }
 
-static uint64_t choose_room(const ga_groups *groups, uint64_t groups_needed) {
+static uint64_t choose_size(const ga_groups *groups, uint64_t groups_needed) {
     const uint64_t estimate = ga_table_expects(groups), limit = groups->scratch.device->limit;
-    uint64_t room = groups->room;
-    if (room == 0 && groups->tuning.initial_groups) {
-        room = GA_MIN(estimate, GA_MAX(expected_rows(groups), 1));
+    uint64_t size = groups->size;
+    if (size == 0 && groups->tuning.initial_groups) {
+        size = GA_MIN(estimate, GA_MAX(expected_rows(groups), 1));
     } else if (groups_needed) {
-        room = GA_MAX(room, GA_MIN(estimate, limit / 8 / ga_table_slot_bytes(groups)));
-    } else if (room == 0) {
+        size = GA_MAX(size, GA_MIN(estimate, limit / 8 / ga_table_slot_bytes(groups)));
+    } else if (size == 0) {
         /* Do not stake much memory on a guess. */
-        room = GA_MIN(GA_MAX(estimate + estimate / 2, 1024), limit / 16 / ga_table_slot_bytes(groups) + 1);
+        size = GA_MIN(GA_MAX(estimate + estimate / 2, 1024), limit / 16 / ga_table_slot_bytes(groups) + 1);
     }
-    if (groups->count > room) {
+    if (groups->count > room_in(groups, size)) {
         const uint64_t rows = expected_rows(groups), margin = rows / 16;
-        const uint64_t plenty = rows > groups->expected_rows + margin ? 2 * rows : rows + margin;
-        room = GA_MAX(GA_MIN(GA_MIN(4 * groups->count, plenty), room_that_fits(groups)),
+        const uint64_t plenty = rows > groups->expected_rows + margin ? UINT64_MAX : rows + margin;
+        size = GA_MAX(GA_MIN(GA_MIN(4 * groups->count, plenty), size_that_fits(groups)),
                       groups->count + groups->count / 4 + 1);
     }
-    if (groups->count + groups_needed > room)
-        room = GA_MAX(groups->count + groups_needed, room + room / 2);
-    return room;
+    if (groups->count + groups_needed > room_in(groups, size))
+        size = GA_MAX(groups->count + groups_needed, size + size / 2);
+    return size;
 }
 
 static void size_hash_table(const ga_groups *groups, ga_layout *layout) {
     const ga_device *device = groups->scratch.device;
-    const double load = choose_load(groups, groups->room);
-    const uint64_t slots = (uint64_t)((double)groups->room / load) + groups->slack + groups->slack / 4 + 16;
+    const double load = choose_load(groups, groups->size);
+    const uint64_t slots = (uint64_t)((double)groups->size / load) + groups->slack + groups->slack / 4 + 16;
     if (slots >= MAX_SLOTS)
         ga_fail(GA_NO_MEMORY, "there are more than 2^30 groups");
     layout->slots = (uint32_t)GA_ROUND_UP(slots, GA_WINDOW) + 1;
@@ -180,7 +189,8 @@ bool ga_table_reserve(ga_groups *groups, uint64_t rows, uint64_t groups_needed, 
     if (!groups->outdated && !full && (!may_fill || groups->slack >= GA_MIN(in_hand, rows)))
         return false;
     groups->growths += was_hash && full;
-    groups->room = choose_room(groups, groups_needed);
+    groups->size = choose_size(groups, groups_needed);
+    groups->room = room_in(groups, groups->size);
     groups->slack =
         was_hash || groups->count + rows > groups->room ? GA_MIN(in_hand, 2 * expected_rows(groups)) : 0;
     return rebuild(groups, false);

@@ -170,7 +170,8 @@ GA_INLINE void ga_locate(const ga_locate_args *args, ga_worker *worker, bool pla
     uint32_t nkept = 0;
     ga_tile tile = {0};
     while (ga_next_frame_tile(worker, &args->frame, &tile)) {
-        uint8_t live[GA_LANE_ROWS] = {0};
+        uint8_t live[GA_LANE_ROWS] = {0}, kept[GA_LANE_ROWS] = {0};
+        const ga_tile unfilled = tile;
         int32_t found[GA_LANE_ROWS];
         ga_load_live(&args->frame, &tile, live);
         ga_tile_fill(&tile);
@@ -184,14 +185,16 @@ GA_INLINE void ga_locate(const ga_locate_args *args, ga_worker *worker, bool pla
                     found[i] = ga_found_in(
                         args, ga_locate_row(args, *worker, tile.columns, tile.row + GA_AT(i), live[i]));
         }
+        /* Reading these again costs less than the registers to keep them in. */
+        ga_load_live(&args->frame, &unfilled, kept);
         int32_t *results = args->found + tile.position;
         GA_EACH_ROW (i, GA_LANE_ROWS) {
             results[GA_AT(i)] = found[i];
-            live[i] &= found[i] < 0 ? keeps_missing : keeps_found;
-            nkept += live[i];
+            kept[i] &= found[i] < 0 ? keeps_missing : keeps_found;
+            nkept += kept[i];
         }
         tile.count = GA_LANE_ROWS;
-        ga_store_live(args->live, &tile, live);
+        ga_store_live(args->live, &tile, kept);
     }
     ga_reserve(worker, &args->tally->count, nkept);
 }
