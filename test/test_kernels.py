@@ -117,16 +117,20 @@ class Slices(ClusterTest):
         for residency, results in (("off", "count(v), min(v), sum(f)"), ("on", "sum(f), max(f)")):
             self.db.set({"gpuagg.residency": residency})
             node = self.assert_offloads(f"SELECT {names}, {results} FROM t GROUP BY {names}")
-            self.assertGreater(node.get("Table Slices", 1), 0)
+            self.assertGreater(node["Table Slices"], 0)
 
     def test_dense_keys(self):
         self.check("nullif(i * 7 % 70001, 5)")
 
     def test_any_64_bit_key_and_a_hot_one(self):
-        self.check("CASE WHEN i % 4 = 0 THEN 0 WHEN i < 9 THEN -1 ELSE hashint8extended(i % 99991, 1) END")
+        self.check(
+            "CASE WHEN i % 4 = 0 THEN 0 WHEN i < 9 THEN -1 ELSE hashint8extended(i % 99991, 1) END"
+        )
 
     def test_two_words(self):
-        self.check("nullif(hashint8extended(i % 90001, 1), hashint8extended(7, 1))", "i % 90001 % 3")
+        self.check(
+            "nullif(hashint8extended(i % 90001, 1), hashint8extended(7, 1))", "i % 90001 % 3"
+        )
 
 
 class Strategies(ClusterTest):
