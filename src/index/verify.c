@@ -21,8 +21,8 @@
  * unlikely to fall much further, and it matters more to visit each page once.
  */
 #define GROWTH 3
-#define LATE_GROWTH 64
-#define MANY_ROWS 8192
+#define LATE_GROWTH 256
+#define MANY_ROWS 2048
 
 #define MOST_ROUND_ROWS ((size_t)1 << 24)
 #define LEAST_SORTED_ROWS 64

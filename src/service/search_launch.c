@@ -6,6 +6,8 @@
 /* A launch has at most this many items for each block that the device runs, so that a cancel is soon seen. */
 #define ITEMS_PER_BLOCK 16
 
+#define LEAST_BAND_ROWS (GA_BAND_ROWS / 8)
+
 typedef struct {
     ga_search_launch launch;
     void (*body)(ga_search_launch *, void *);
@@ -17,20 +19,34 @@ static int compare_bands(const void *left, const void *right) {
     return (int)a->most_length - (int)b->most_length;
 }
 
-static uint32_t count_bands(const ga_search_work *work) {
+static uint32_t count_bands(const ga_search_work *work, uint32_t band_rows) {
     uint32_t count = 0;
     for (uint32_t b = 0; b < work->nsegments * GA_BLOBS_PER_SEGMENT; b += GA_BLOBS_PER_SEGMENT) {
         const ga_cached_blob *image = work->blobs[b + GA_BLOB_IMAGE], *dead = work->blobs[b + GA_BLOB_DEAD];
         GA_REQUIRE(image && image->bands && (!dead || dead->blob.bytes == GA_DIV_UP(image->header.rows, 8)));
-        count += ga_band_count(&image->header);
+        count += GA_DIV_UP(image->header.rows, band_rows);
     }
     return count;
+}
+
+/*
+ * Nearly every row has some of an edit probe's tokens, and a listing passes over few. One block is slow over
+ * so many postings, so those bands are cut smaller while other blocks would be idle.
+ */
+ga_band_plan ga_plan_bands(const ga_search_work *work) {
+    const bool dense = work->metric == GA_METRIC_EDITS || work->k > GA_MAX_DEVICE_KEYS;
+    ga_band_plan plan = {GA_BAND_ROWS, count_bands(work, GA_BAND_ROWS)};
+    while (dense && plan.rows > LEAST_BAND_ROWS &&
+           2 * (uint64_t)plan.count * work->nprobes <= work->device->driver.search_blocks)
+        plan = (ga_band_plan){plan.rows / 2, count_bands(work, plan.rows / 2)};
+    return plan;
 }
 
 /* All that the kernel reads goes to the device in one copy. */
 ga_search_args ga_upload_search(ga_search_launch *self) {
     const ga_search_work *work = self->work;
-    const uint32_t nsegments = work->nsegments, nbands = count_bands(work);
+    const ga_band_plan plan = ga_plan_bands(work);
+    const uint32_t nsegments = work->nsegments, nbands = plan.count;
     const size_t probes_at = nsegments * sizeof(ga_segment),
                  tokens_at = probes_at + work->nprobes * sizeof(ga_probe),
                  bands_at = tokens_at + work->ntokens * sizeof(uint64_t),
@@ -43,8 +59,10 @@ ga_search_args ga_upload_search(ga_search_launch *self) {
         ((ga_segment *)self->staging)[s] =
             ga_segment_at(&image->header, image->buffer.data, dead ? dead->buffer.data : NULL);
         ((ga_segment *)self->staging)[s].hashed = image->directory.view;
-        for (uint32_t b = 0; b < ga_band_count(&image->header); b++, band++) {
-            *band = image->bands[b];
+        for (uint32_t row = 0; row < image->header.rows; row += plan.rows, band++) {
+            *band = image->bands[row / GA_BAND_ROWS];
+            band->first_row = row;
+            band->rows = GA_MIN(image->header.rows - row, plan.rows);
             band->segment = s;
         }
     }

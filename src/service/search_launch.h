@@ -33,6 +33,13 @@ typedef struct {
 void ga_with_search_launch(const ga_search_work *work, void (*body)(ga_search_launch *, void *),
                            void *argument);
 
+typedef struct {
+    uint32_t rows; /* the most in one */
+    uint32_t count;
+} ga_band_plan;
+
+ga_band_plan ga_plan_bands(const ga_search_work *work);
+
 /* Sets all but where the findings go, and the numbers of probes and parts. */
 ga_search_args ga_upload_search(ga_search_launch *self);
 

@@ -7,7 +7,7 @@
 #include "service/sort.h"
 
 #define BANDS_PER_BLOCK 4
-#define MOST_BANDS_AT_ONCE 128
+#define MOST_ROWS_AT_ONCE (128 * GA_BAND_ROWS)
 
 /* A sort has two of each key, and two of a number that goes with it. */
 #define BYTES_PER_KEY (2 * (sizeof(uint64_t) + sizeof(uint32_t)))
@@ -52,16 +52,15 @@ static void run(ga_search_launch *launch, void *argument) {
     const ga_search_work *work = self->work;
     ga_device *device = work->device;
     ga_key_list_args *args = &self->args;
-    uint64_t rows = 0, nbands = 0;
+    const ga_band_plan plan = ga_plan_bands(work);
+    uint64_t rows = 0;
     for (uint32_t s = 0; s < work->nsegments; s++) {
-        const ga_cached_blob *image = work->blobs[s * GA_BLOBS_PER_SEGMENT + GA_BLOB_IMAGE];
-        GA_REQUIRE(image);
-        rows += image->header.rows;
-        nbands += ga_band_count(&image->header);
-        args->band_rows = GA_MIN(GA_MAX(args->band_rows, image->header.rows), GA_BAND_ROWS);
+        const uint32_t more = work->blobs[s * GA_BLOBS_PER_SEGMENT + GA_BLOB_IMAGE]->header.rows;
+        rows += more;
+        args->band_rows = GA_MIN(GA_MAX(args->band_rows, more), plan.rows);
     }
-    const uint32_t at_once =
-        GA_MIN(GA_MIN(device->driver.search_blocks * BANDS_PER_BLOCK, MOST_BANDS_AT_ONCE), (uint32_t)nbands);
+    const uint32_t at_once = GA_MIN(
+        GA_MIN(device->driver.search_blocks * BANDS_PER_BLOCK, MOST_ROWS_AT_ONCE / plan.rows), plan.count);
     const uint64_t most_kept = 2 * (uint64_t)work->k,
                    room = GA_MIN(most_kept, rows) + (uint64_t)at_once * args->band_rows;
     if (device->used + room * BYTES_PER_KEY + OTHER_BYTES > device->limit) {
@@ -73,14 +72,14 @@ static void run(ga_search_launch *launch, void *argument) {
     args->search.found = ga_scratch_take(&launch->scratch, room * sizeof(uint64_t));
     args->staged = ga_scratch_take(&launch->scratch, room * sizeof(uint64_t));
     args->totals = ga_scratch_take(&launch->scratch, sizeof *args->totals);
-    for (args->to = work->probes->to; args->first_step < nbands; args->first_step += args->nsteps) {
+    for (args->to = work->probes->to; args->first_step < plan.count; args->first_step += args->nsteps) {
         if (args->first_step > 0)
             ga_check_search_is_wanted(work);
         if (self->count > most_kept) {
             keep_least(self, &launch->scratch);
             ga_download(device, &args->to, args->search.found + work->k - 1, sizeof args->to);
         }
-        args->nsteps = GA_MIN(at_once, (uint32_t)nbands - args->first_step);
+        args->nsteps = GA_MIN(at_once, plan.count - args->first_step);
         list_bands(self);
     }
     if (self->count == 0)

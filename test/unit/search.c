@@ -124,6 +124,11 @@ static bool work_can_be_divided_in_any_way(void) {
         right &= finds(segments, COUNT_OF(segments), draw_probes(segments, cases[c].probes, 16),
                        cases[c].probes, cases[c].k);
     }
+    for (test_device->driver.search_blocks = 16; test_device->driver.search_blocks <= 64;
+         test_device->driver.search_blocks *= 4)
+        right &=
+            checked_search(&(test_search_request){segments, draw_probes(segments, 1, 16), COUNT_OF(segments),
+                                                  1, 640, .metric = GA_METRIC_EDITS}) != NULL;
     test_device->driver = usual;
     for (size_t s = 0; s < COUNT_OF(segments); s++)
         corpus_free(&segments[s]);
