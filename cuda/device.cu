@@ -1,5 +1,6 @@
 // The CUDA device. It is compiled with a default stream for each thread.
 #include <cstdio>
+#include <initializer_list>
 #include <unistd.h>
 
 #include "lanes.cuh"
@@ -150,6 +151,10 @@ cudaError_t set_up(ga_device_driver *driver) {
         GA_TRY(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&info.blocks, info.function, info.threads, 0));
         info.blocks *= properties.multiProcessorCount;
     }
+
+    // Searches differ in length, so these have blocks to spare for the multiprocessors that finish first.
+    for (ga_kernel uneven : {GA_KERNEL_locate, GA_KERNEL_locate_any, GA_KERNEL_copy_groups})
+        kernels[uneven].blocks *= 8;
     GA_TRY(cudaMemGetInfo(&free_bytes, &total_bytes));
 
     // Freed memory stays in the pool, because getting it from the driver again takes longer than a query.

@@ -26,13 +26,17 @@ namespace cg = cooperative_groups;
 #define GA_EACH_STEP_ROW(i, count) _Pragma("unroll 2") for (int i = 0; i < (count); i++)
 
 // Indexing would move the array out of registers, and a kernel with much shared memory has little cache for
-// it.
-template <class T> GA_INLINE T ga_row_of(const T *values, int i) {
-    T value = values[0];
-#pragma unroll
-    for (int row = 1; row < GA_TILE_ROWS / GA_LANES; row++)
-        value = i == row ? values[row] : value;
-    return value;
+// it. This must not be written with selects: ptxas 13.0 can make those overwrite the array.
+template <int count = GA_TILE_ROWS / GA_LANES, class T> GA_INLINE T ga_row_of(const T *values, int i) {
+    if constexpr (count == 1) {
+        return values[0];
+    } else {
+        const uint64_t first = ga_row_of<count / 2>(values, i),
+                       second = ga_row_of<count / 2>(values + count / 2, i);
+        const uint32_t bytes = 0x3210 + (i & count / 2) * (0x4444 / (count / 2));
+        return static_cast<T>(uint64_t{__byte_perm(first >> 32, second >> 32, bytes)} << 32 |
+                              __byte_perm(first, second, bytes));
+    }
 }
 
 template <class T> GA_INLINE void ga_set_row(T *values, int i, T value) {

@@ -29,7 +29,6 @@ static ga_reorder_args arguments_for(const ga_groups *groups, const ga_group_arg
                             .narrow = groups->key_space && groups->key_space <= UINT32_MAX};
     args.group.layout = groups->fitted;
     args.group.frame.ahead = 0;
-    ga_will_read_all(&args.group.frame, ga_key_columns(groups->plan));
     return args;
 }
 
@@ -43,6 +42,8 @@ void ga_survey_rows(ga_groups *groups, const ga_group_args *rows, int bits, ga_o
     const uint64_t one_in = GA_BIT(ga_bit_length((uint64_t)rows->frame.ntiles * GA_TILE_ROWS / CELLS));
     GA_RESERVE(groups->part_starts, groups->parts_capacity, 2 * words);
     ga_scratch_reset(scratch);
+    if (groups->plan->nkeys > 1)
+        ga_will_read_all(&args.group.frame, ga_key_columns(groups->plan));
     args.bits = (uint32_t)bits;
     args.parts = ga_scratch_zeroed(scratch, (words + CELLS) * sizeof(uint64_t));
     args.survey = (ga_survey *)(args.parts + nparts);

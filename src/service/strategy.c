@@ -85,7 +85,8 @@ int ga_choose_slice_bits(const ga_groups *groups, const ga_outlook *outlook, uin
 
     /* A local count has only 32 bits. */
     if (!layout->plain_states || !layout->plain_words || layout->key_words > GA_SLICE_KEY_WORDS ||
-        groups->evidence.rows > UINT32_MAX || slots * slot_bytes > MOST_TABLE_BYTES_PER_ROW * outlook->rows ||
+        groups->evidence.rows > UINT32_MAX ||
+        (slots * slot_bytes > MOST_TABLE_BYTES_PER_ROW * outlook->rows && !groups->tuning.strategy) ||
         (parts_fit_locally(groups, outlook) &&
          (driver->host_memory || outlook->groups <= MOST_MERGED_GROUPS)))
         return 0;

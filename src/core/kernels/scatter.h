@@ -101,55 +101,34 @@ GA_INLINE void ga_place_parts(const ga_reorder_args *args, const ga_worker *work
         }
     }
     ga_block_sync();
-    GA_EACH_STAGED_TILE (number, area, worker) {
-        const uint32_t first = ga_staged_row(area, worker, number);
-        uint32_t ranks[GA_LANE_ROWS];
-        GA_EACH_ROW (i, GA_LANE_ROWS)
-            ranks[i] = (area->ranks + first)[GA_AT(i)];
-        GA_EACH_ROW (i, GA_LANE_ROWS) {
-            const uint32_t part = ranks[i] >> 16, place = area->starts[part] + (uint16_t)ranks[i];
-            if (part < area->nparts)
-                area->order[place] = part << 16 | (uint32_t)(first + GA_AT(i));
-        }
+    const uint32_t rows = (area->end_tile - area->first_tile) * GA_TILE_ROWS;
+    GA_UNROLLED_BY_FOUR for (uint32_t row = worker->thread; row < rows; row += GA_BLOCK_THREADS) {
+        const uint32_t rank = area->ranks[row], part = rank >> 16;
+        if (part < area->nparts)
+            area->order[area->starts[part] + (uint16_t)rank] = part << 16 | row;
     }
 }
 
 #define GA_SCATTER_AS(type, staged_type)                                                                     \
-    GA_EACH_ROW (i, count)                                                                                   \
-    ((type *)data)[(uint32_t)(area->shifts[entries[i] >> 16] + first + GA_AT(i))] =                          \
-        (type)((const staged_type *)staged)[(uint16_t)entries[i]]
-
-/* Writes `count` of a lane's places. */
-GA_INLINE void ga_scatter_places(const ga_stage_area *area, const void *staged, ga_column to, uint32_t first,
-                                 int count) {
-    void *data = ga_in_global_memory(to.data);
-    uint32_t entries[GA_LANE_ROWS];
-    GA_EACH_ROW (i, count)
-        entries[i] = (area->order + first)[GA_AT(i)];
-    if (to.width == 8) {
-        GA_SCATTER_AS(int64_t, int64_t);
-    } else if (to.width == 4) {
-        GA_SCATTER_AS(int32_t, int32_t);
-    } else if (to.width == 2) {
-        GA_SCATTER_AS(int16_t, int32_t);
-    } else {
-        GA_SCATTER_AS(int8_t, int32_t);
+    GA_UNROLLED_BY_FOUR for (uint32_t at = worker->thread; at < count; at += GA_BLOCK_THREADS) {             \
+        const uint32_t entry = area->order[at];                                                              \
+        ((type *)data)[(uint32_t)(area->shifts[entry >> 16] + at)] =                                         \
+            (type)((const staged_type *)staged)[(uint16_t)entry];                                            \
     }
-}
 
 GA_INLINE void ga_scatter_plane(const ga_reorder_args *args, const ga_worker *worker,
                                 const ga_stage_area *area, const ga_scattered_plane *plane) {
-    const uint32_t places = *area->count;
+    const uint32_t count = *area->count, width = plane->to.width;
     const void *staged = ga_staged_plane(args, area, plane);
-    const ga_column to = plane->to;
-    for (uint32_t number = worker->thread / GA_LANES; number * GA_TILE_ROWS < places;
-         number += GA_BLOCK_TILES) {
-        ga_tile tile;
-        ga_tile_cut(&tile, worker, number, places);
-        if ((number + 1) * GA_TILE_ROWS <= places)
-            ga_scatter_places(area, staged, to, tile.row, GA_LANE_ROWS);
-        else
-            ga_scatter_places(area, staged, to, tile.row, tile.count);
+    void *data = ga_in_global_memory(plane->to.data);
+    if (width == 8) {
+        GA_SCATTER_AS(int64_t, int64_t)
+    } else if (width == 4) {
+        GA_SCATTER_AS(int32_t, int32_t)
+    } else if (width == 2) {
+        GA_SCATTER_AS(int16_t, int32_t)
+    } else {
+        GA_SCATTER_AS(int8_t, int32_t)
     }
 }
 
