@@ -69,6 +69,16 @@ class Kernels(ClusterTest):
     def test_float_keys(self):
         self.check(["(i % 900 - 450) / 7::float8"], 900)
 
+    def test_float_keys_whose_later_rows_have_negative_zeros_and_nans(self):
+        late = "(ARRAY['-0', 'NaN']::float8[])[i % 2 + 1]"
+        self.db.run(
+            f"""CREATE TABLE t AS SELECT CASE WHEN i > 15000 AND i % 7 = 0 THEN {late}
+                ELSE i % 900 / 7::float8 END k, i FROM generate_series(0, 19999) i"""
+        )
+        self.db.set({"gpuagg.batch_rows": 4500})
+        node = self.assert_offloads("SELECT count(*), sum(i) FROM t GROUP BY k")
+        self.assertEqual(node["Groups"], 901)
+
     def test_rows_in_order_of_key(self):
         self.check(["i / 150 * 1000003::int8"], 134)
 

@@ -170,6 +170,11 @@ static void fit_key(ga_key_field *field, const ga_cells *cells, const ga_stats *
     field->radix = values + field->marks;
 }
 
+/* Without NaN and -0, floats are equal just when their bits are. */
+static bool is_plain_key(const ga_cells *cells, const ga_stats *stats) {
+    return cells->plain || (cells->kind == GA_FLOAT && !(stats->seen & GA_SEEN_SPECIAL));
+}
+
 uint64_t ga_fit_layout(const ga_plan *plan, ga_evidence *evidence, ga_layout *layout) {
     memset(layout, 0, sizeof *layout);
     layout->nkeys = (uint8_t)plan->nkeys;
@@ -197,7 +202,7 @@ uint64_t ga_fit_layout(const ga_plan *plan, ga_evidence *evidence, ga_layout *la
             field->own_word = (uint8_t)words;
             words += field->own_words;
         }
-        plain &= layout->cells[field->operand].plain;
+        plain &= is_plain_key(&layout->cells[field->operand], &evidence->stats[field->operand]);
     }
     if (words > GA_MAX_KEY_WORDS)
         ga_fail(GA_CANNOT_RUN, "the group key takes more than %zu bytes",
