@@ -24,6 +24,7 @@ MOST_ROWS_TO_FETCH = 100_000
 
 # For one query in one mode: runs are repeated until either is reached.
 RUNS, BUDGET_MS = 9, 60
+PLANNINGS = 25
 
 # PostgreSQL's first run is its only one if it takes longer than this.
 REPEAT_OFF_UNDER_MS = 200
@@ -64,10 +65,15 @@ class Sweep:
         plan: Node = self.session.explain(case.sql, "COSTS OFF")["Plan"]
         return plan
 
-    def planning_ms(self, case: Case, mode: str) -> float:
-        self.use(case, mode)
-        plans = (self.session.explain(case.sql, "SUMMARY") for _ in range(RUNS))
-        return float(statistics.median(plan["Planning Time"] for plan in plans))
+    def added_planning_ms(self, case: Case) -> float:
+        """It is a few microseconds, so the modes take turns, and the machine's drift cancels."""
+
+        def planning_ms(mode: str) -> float:
+            self.session.set({"gpuagg.mode": mode})
+            return float(self.session.explain(case.sql, "SUMMARY")["Planning Time"])
+
+        self.use(case, "auto")
+        return statistics.median(planning_ms("auto") - planning_ms("off") for _ in range(PLANNINGS))
 
     def evict(self) -> None:
         self.session.run(
@@ -125,8 +131,7 @@ class Sweep:
         auto, force = (self.plan(case, mode) for mode in MODES)
         timings = {}
         if auto == stock:
-            added = self.planning_ms(case, "auto") - self.planning_ms(case, "off")
-            timings["auto"] = Timing(added, offload=LEFT_ALONE)
+            timings["auto"] = Timing(self.added_planning_ms(case), offload=LEFT_ALONE)
         else:
             self.use(case, "auto")
             timings["auto"] = self.time(case, self.gpuagg_cap, cold)
