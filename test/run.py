@@ -43,6 +43,7 @@ SANITIZER_TESTS = [
     r"GeneratedSmall",
     r"GeneratedMedium",
     r"Kernels",
+    r"Slices",
     r"TopN",
     r"\.Actions\.",
     r"SearchKernel",
@@ -50,7 +51,7 @@ SANITIZER_TESTS = [
 
 # Slow tests that have little to do with the version of PostgreSQL, or that others overlap.
 LEFT_OUT_IF_QUICK = [
-    r"\.(Faults|FailedLaunches|Hangs|BackendMemory|Kernels|Distances|Shards|NoGpu|ServiceLife|Clients)\.",
+    r"\.(Faults|FailedLaunches|Hangs|BackendMemory|Kernels|Slices|Distances|Shards|NoGpu|ServiceLife|Clients)\.",
     r"\.Generated(Large|Medium|Aggregates|Expressions|Joins|Partitions|Sets|Queries)",
     r"test_limits",
 ]

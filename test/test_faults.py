@@ -76,8 +76,8 @@ class FaultTest(ClusterTest):
             self.assertIn(sql, LOADS, error)
             self.assertRegex(str(error), "could not load|cannot make .* resident")
         self.db.set({"gpuagg.fault": "none"})
-        if kind == "sticky":
-            # If it came after the query's last wait, it is the next query that meets it.
+        if kind in ("exit", "sticky"):
+            # If it came after the answer, it is the next query that meets it, and falls back.
             self.assertEqual(self.answer(QUERIES["plain"]), self.answers[QUERIES["plain"]])
         self.db.set({"gpuagg.mode": "require"})
         self.assertEqual(self.answer(sql), self.answers[sql], f"after {kind} after {after}")

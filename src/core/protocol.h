@@ -31,7 +31,7 @@
 #include "core/strategy.h"
 
 #define GA_VERSION "0.1.0"
-#define GA_PROTOCOL 1
+#define GA_PROTOCOL 2
 
 /* Relative to the data directory. Backups and pg_rewind skip the contents of this folder. */
 #define GA_SOCKET_PATH "pg_stat_tmp/gpuagg.sock"
