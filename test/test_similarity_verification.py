@@ -117,6 +117,8 @@ class Rounds(SimilarityTest):
         self.assert_searches(words, sides=[SERVICE])
         self.db.set({"parallel_leader_participation": "off", "max_parallel_workers": 0})
         self.assertEqual(self.fetched_here(sql), alone)
+        self.db.run("RESET max_parallel_workers; SET max_parallel_workers_per_gather = 0")
+        self.assertEqual(self.fetched_here(sql), alone)
         self.db.run("ROLLBACK")
 
     def test_workers_are_not_used_for_what_they_cannot_read_or_run(self):
@@ -131,3 +133,20 @@ class Rounds(SimilarityTest):
         for column, table in (("name", "private"), ("same(name)", "t")):
             sql = f"SELECT {column} <!> {FAR} FROM {table} ORDER BY 1 LIMIT 200"
             self.assert_searches(sql, sides=[SERVICE])
+
+    def test_workers_do_not_run_the_predicate_of_a_partial_index(self):
+        self.db.run(
+            "CREATE TEMP TABLE private AS SELECT 3 AS id",
+            "CREATE FUNCTION first_id() RETURNS int IMMUTABLE LANGUAGE plpgsql AS "
+            "'BEGIN RETURN (TABLE private); END'",
+            "DROP INDEX i",
+            "CREATE INDEX i ON t USING gpuagg (name gpuagg_edit_ops) WHERE id > first_id()",
+            "BEGIN",
+        )
+        sql = f"SELECT name <!> {FAR} FROM t WHERE id > first_id() ORDER BY 1 LIMIT 200"
+        alone = self.fetched_here(sql)
+        self.db.set({"parallel_setup_cost": 10, "parallel_leader_participation": "off"})
+        self.db.set({"max_parallel_workers_per_gather": 2})
+        self.assertLess(self.fetched_here(sql), alone / 2)
+        self.assert_searches(sql, sides=[SERVICE])
+        self.db.run("ROLLBACK")

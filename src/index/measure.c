@@ -1,11 +1,11 @@
 #include "index/measure.h"
 
 #include "access/tableam.h"
-#include "catalog/index.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 
 #include "index/edits.h"
 #include "index/page.h"
@@ -16,7 +16,8 @@
 
 struct GaMeasurer {
     EState *state;
-    IndexInfo *index;
+    AttrNumber column;
+    ExprState *expression; /* if the index is on no column */
     TupleTableSlot *slot;
     IndexFetchTableData *fetch;
     GaPrefetcher *prefetcher;
@@ -28,13 +29,16 @@ struct GaMeasurer {
     GaWords *words;
 };
 
+/* BuildIndexInfo would run the functions in a partial index's predicate, which a parallel worker must not. */
 GaMeasurer *ga_measurer_create(Relation table, Relation index) {
     EState *state = CreateExecutorState();
     MemoryContext outer = MemoryContextSwitchTo(state->es_query_cxt);
+    const List *expressions = RelationGetIndexExpressions(index);
     GaMeasurer *measurer = palloc(sizeof *measurer);
     *measurer = (GaMeasurer){
         .state = state,
-        .index = BuildIndexInfo(index),
+        .column = index->rd_index->indkey.values[0],
+        .expression = expressions ? ExecPrepareExpr(linitial(expressions), state) : NULL,
         .slot = table_slot_create(table, NULL),
         .fetch = table_index_fetch_begin(table),
         .prefetcher = ga_prefetcher_create(table, false),
@@ -75,7 +79,9 @@ static inline bool fetch_row(GaMeasurer *measurer, uint64 position, Datum *value
                                  &(bool){false}, NULL))
         return false;
     pgstat_count_heap_fetch(measurer->task.index);
-    FormIndexDatum(measurer->index, measurer->slot, measurer->state, value, null);
+    *value = measurer->expression ? ExecEvalExprSwitchContext(measurer->expression,
+                                                              GetPerTupleExprContext(measurer->state), null)
+                                  : slot_getattr(measurer->slot, measurer->column, null);
     return true;
 }
 
