@@ -24,7 +24,9 @@
 #define LATE_GROWTH 256
 #define MANY_ROWS 2048
 
-#define MOST_ROUND_ROWS ((size_t)1 << 24)
+/* Workers get a round's keys in shared memory, of which a container has only 64 MB by default. */
+#define MOST_ROUND_ROWS ((size_t)1 << 22)
+
 #define LEAST_SORTED_ROWS 64
 
 /* The limit on edits is tightened after so many. */
