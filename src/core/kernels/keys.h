@@ -2,7 +2,7 @@
 #ifndef GA_KERNELS_KEYS_H
 #define GA_KERNELS_KEYS_H
 
-#include "core/kernels/row_keys.h"
+#include "core/kernels/row_slots.h"
 
 GA_INLINE void ga_enrol_tile(const ga_enrol_args *args, const ga_worker *worker, const ga_tile *tile,
                              int rows, bool plain) {

@@ -6,7 +6,7 @@
 #ifndef GA_KERNELS_LOCAL_H
 #define GA_KERNELS_LOCAL_H
 
-#include "core/kernels/row_keys.h"
+#include "core/kernels/row_slots.h"
 #include "core/kernels/table.h"
 
 /* A target is worth a slot for each lane if this many of a tile's rows have it. */
@@ -43,8 +43,9 @@ GA_INLINE void ga_clear_local(const ga_group_args *args, const ga_worker *worker
 #define GA_NEXT_FACTOR 0x2C1B3C6Du
 
 GA_INLINE uint32_t ga_name_word(const ga_group_args *args, uint64_t name, uint32_t factor, bool narrow) {
-    const uint32_t hash =
-        ((uint32_t)name + (narrow ? 0 : (uint32_t)(name >> 32) * (factor * factor))) * factor;
+    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): a name has 64 bits. */
+    const uint32_t high = narrow ? 0 : (uint32_t)(name >> 32);
+    const uint32_t hash = ((uint32_t)name + high * (factor * factor)) * factor;
     return (uint32_t)((uint64_t)hash * args->local.names >> 32);
 }
 
@@ -134,8 +135,7 @@ GA_INLINE uint32_t ga_copy_of(const ga_tables *tables, uint32_t target, uint32_t
 GA_INLINE void ga_spread_targets(const ga_group_args *args, const ga_worker *worker, const ga_tables *tables,
                                  int count, uint32_t *hot, uint32_t *targets) {
     const uint32_t copies = args->local.copies, copy = worker->lane & (copies - 1);
-    const uint32_t spare = tables->spare + worker->lane,
-                   hot_slot = tables->spare + GA_SPARE_SLOTS + worker->thread;
+    const uint32_t spare = tables->spare + worker->lane;
     const bool heats = GA_LANES > 1 && args->local.hot_slots;
     if (heats) {
         const uint32_t candidate = (uint32_t)ga_lanes_first(targets[GA_LANE_ROWS / 2]);
@@ -149,6 +149,7 @@ GA_INLINE void ga_spread_targets(const ga_group_args *args, const ga_worker *wor
         }
     }
     if (heats && *hot != GA_NO_SLOT) {
+        const uint32_t hot_slot = tables->spare + GA_SPARE_SLOTS + worker->thread;
         GA_EACH_ROW (i, count)
             targets[i] = targets[i] == *hot ? hot_slot : ga_copy_of(tables, targets[i], copies, copy, spare);
     } else {

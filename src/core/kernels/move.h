@@ -2,7 +2,7 @@
 #ifndef GA_KERNELS_MOVE_H
 #define GA_KERNELS_MOVE_H
 
-#include "core/kernels/row_keys.h"
+#include "core/kernels/row_slots.h"
 #include "core/state.h"
 
 GA_INLINE void ga_move_group(const ga_move_args *args, const ga_worker *worker, uint32_t at, bool holds) {
@@ -45,7 +45,7 @@ GA_INLINE void ga_kernel_copy_groups(const ga_move_args *args, ga_worker *worker
             const uint32_t at = GA_MIN((uint32_t)(tile.row + GA_AT(i)), old_slots - 1);
             const uint64_t *slot = ga_slot_at(layout, args->old_table, at);
             keys[i] = at == old_slots - 1 ? UINT64_MAX : *slot - 1;
-            marks[i] = (i < tile.count) & (slot[ga_state_offset(layout)] != 0) ? GA_UNSETTLED : GA_NO_SLOT;
+            marks[i] = ((i < tile.count) & (slot[ga_state_offset(layout)] != 0)) ? GA_UNSETTLED : GA_NO_SLOT;
         }
         ga_row_search search;
         ga_begin_search(&search, layout, args->table, GA_LANE_ROWS, keys, marks);

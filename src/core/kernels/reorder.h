@@ -6,7 +6,7 @@
 #ifndef GA_KERNELS_REORDER_H
 #define GA_KERNELS_REORDER_H
 
-#include "core/kernels/row_keys.h"
+#include "core/kernels/row_slots.h"
 
 typedef struct {
     uint64_t hashes[GA_LANE_ROWS];
