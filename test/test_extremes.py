@@ -68,3 +68,11 @@ class Extremes(ClusterTest):
     def test_values_that_repeat_are_ranked(self):
         sql = 'SELECT i / 10, min(w COLLATE "und-x-icu") FROM t GROUP BY 1'
         self.assertEqual(self.assert_offloads(sql)["Remembered Values"], 3)
+
+    def test_text_with_no_collation_is_left_to_postgres(self):
+        """It raises an error only for a group that has two values."""
+        self.db.run(f'CREATE TABLE u AS SELECT i, w COLLATE "C" w, {ICU} s FROM t', "ANALYZE u")
+        self.assert_same_answer("SELECT i, min(w || s) FROM u GROUP BY 1", mode="force")
+        self.assert_same_answer("SELECT max(w || s) FROM u WHERE abs(i) < 0", mode="force")
+        with self.assert_sqlstate("42P22"):
+            self.db.run("SELECT max(w || s) FROM u")

@@ -108,6 +108,11 @@ const char *ga_check_aggregate(const Aggref *call) {
         return "an aggregate has ORDER BY";
     if (needs_distinct(call, known) && known->family == PAIRS)
         return "an aggregate of two arguments has DISTINCT";
+
+    /* PostgreSQL raises its error only if it has two values to compare. */
+    if ((known->family == EXTREME || known->family == ORDERED) && !call->aggorder &&
+        !OidIsValid(call->inputcollid) && type_is_collatable(exprType((Node *)argument_of(call, 0))))
+        return "an aggregate compares text whose collation is not determined";
     const char *reason = known->family == ORDERED ? ga_check_ordered(call, known->detail) : NULL;
     if (reason || !needs_distinct(call, known))
         return reason;
