@@ -158,7 +158,12 @@ class Overtaking(FaultTest):
 
 
 class Hangs(FaultTest):
-    server_settings = {"gpuagg.service_timeout": "2s"}
+    def setUp(self):
+        """On a GPU that other tests share, starting CUDA can itself take over two seconds."""
+        timeout = "10s" if self.options.device == "gpu" else "2s"
+        self.cluster.configure({"gpuagg.service_timeout": timeout})
+        self.cluster.control("reload")
+        super().setUp()
 
     def test_a_call_that_never_returns(self):
         self.assertTrue(self.inject("hang", 3, QUERIES["joined"]))
