@@ -54,6 +54,7 @@ LEFT_OUT_IF_QUICK = [
     r"\.(Faults|FailedLaunches|Hangs|BackendMemory|Kernels|Slices|Distances|Shards|NoGpu|ServiceLife|Clients)\.",
     r"\.Generated(Large|Medium|Aggregates|Expressions|Joins|Partitions|Sets|Queries)",
     r"test_limits",
+    r"\.Passes\.",
 ]
 
 # Some builds of PostgreSQL lack ICU. A test that is stopped by that counts as skipped.
